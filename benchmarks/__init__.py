@@ -1,0 +1,1 @@
+"""Times lexpack beside its peers. Run `python -m benchmarks --help`."""

@@ -1,0 +1,51 @@
+"""The errors that lexpack raises, and the wording that their messages share."""
+
+import reprlib
+from collections.abc import Collection
+
+
+class LexpackError(Exception):
+    """Base of every error that lexpack raises on purpose. Its message is fit to show a user."""
+
+
+class InputError(LexpackError, ValueError):
+    """A file or an option cannot be used as given."""
+
+
+class ConflictError(LexpackError):
+    """The output path holds something else, which was left as it was."""
+
+
+class DamagedError(LexpackError):
+    """A stored dataset, matrix or model is incomplete, altered, or from a newer lexpack."""
+
+
+class MissingExtraError(LexpackError, ImportError):
+    """The feature needs an optional dependency that is not installed."""
+
+
+_brief = reprlib.Repr()
+_brief.maxstring = 80
+_brief.maxlist = 12
+
+
+def quote(value: object) -> str:
+    """Return a user's value as a message shows it: short, with control characters escaped."""
+    return _brief.repr(value)
+
+
+def option(keyword: str) -> str:
+    """Name an option for users of both the command line and Python."""
+    return f"--{keyword.replace('_', '-')} ({keyword}= in Python)"
+
+
+def check_choice(name: str, value: object, choices: Collection[str]) -> None:
+    """Refuse a value that is not one of `choices`, and list them."""
+    if not isinstance(value, str) or value not in choices:
+        raise InputError(f"{name} is {quote(value)}; choose from {', '.join(choices)}.")
+
+
+def check_whole(name: str, value: object, least: int) -> None:
+    """Refuse a value that is not a whole number of at least `least`."""
+    if isinstance(value, bool) or not hasattr(value, "__index__") or value.__index__() < least:
+        raise InputError(f"{name} is {quote(value)}; give a whole number of {least} or more.")

@@ -1,0 +1,1 @@
+"""Opening compressed files and archives, and replacing files atomically."""

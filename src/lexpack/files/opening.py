@@ -1,0 +1,115 @@
+"""Reading and writing files that may be compressed or inside an archive."""
+
+import bz2
+import gzip
+import lzma
+import os
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path, PurePosixPath
+from typing import IO, Any, cast
+
+from lexpack.errors import InputError, option, quote
+
+StrPath = str | os.PathLike[str]
+
+_CODECS: dict[str, Callable[[IO[bytes], str], Any]] = {
+    ".gz": lambda file, mode: gzip.GzipFile("", mode, compresslevel=6, fileobj=file, mtime=0),
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
+}
+_TAR_ENDINGS = (".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz")
+_UNPACKING_ERRORS = (EOFError, lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile, zlib.error)
+
+
+def is_archive(path: Path) -> bool:
+    """Tell from its name whether `path` is a zip or tar archive."""
+    return path.name.lower().endswith((".zip", *_TAR_ENDINGS))
+
+
+def is_packed(path: Path) -> bool:
+    """Tell from its name whether `path` is compressed or an archive."""
+    return path.suffix.lower() in _CODECS or is_archive(path)
+
+
+def plain_name(path: Path) -> str:
+    """Return the file's name without its compression or archive endings."""
+    while is_packed(path) and path.suffix:
+        path = path.with_suffix("")
+    return path.name
+
+
+def through_codec(file: IO[bytes], name: str, mode: str) -> IO[bytes]:
+    """Wrap `file` in the compression that the ending of `name` asks for, if any."""
+    codec = _CODECS.get(PurePosixPath(name).suffix.lower())
+    return cast(IO[bytes], codec(file, mode)) if codec else file
+
+
+@contextmanager
+def open_archive(path: Path) -> Iterator[dict[str, Callable[[], IO[bytes]]]]:
+    """Give a function that opens each regular file of an archive. Nothing is extracted to disk."""
+    with _naming_damage(path), ExitStack() as stack:
+        members: dict[str, Callable[[], Any]] = {}
+        if path.suffix.lower() == ".zip":
+            zipped = stack.enter_context(zipfile.ZipFile(path))
+            for entry in zipped.infolist():
+                if not entry.is_dir():
+                    members[entry.filename] = lambda entry=entry: zipped.open(entry)  # type: ignore[misc]
+        else:
+            tar = stack.enter_context(tarfile.open(path))
+            for item in tar:
+                if item.isfile():
+                    members[item.name] = lambda item=item: tar.extractfile(item)  # type: ignore[misc]
+        yield {name: opener for name, opener in members.items() if not _is_clutter(name)}
+
+
+@contextmanager
+def open_binary(path: Path, member: str | None = None) -> Iterator[IO[bytes]]:
+    """Stream the bytes of a plain, gz, bz2 or xz file, or of one member of a zip or tar archive.
+
+    The name decides the format. An archive of several files needs `member`.
+    """
+    with _naming_damage(path), ExitStack() as stack:
+        if is_archive(path):
+            members = stack.enter_context(open_archive(path))
+            name = _choose(path, list(members), member)
+            file = stack.enter_context(members[name]())
+        elif member is not None:
+            raise InputError(f"{path} is not a zip or tar archive; leave out {option('member')}.")
+        else:
+            name, file = path.name, stack.enter_context(path.open("rb"))
+        yield stack.enter_context(through_codec(file, name, "rb"))
+
+
+def _is_clutter(name: str) -> bool:
+    """Recognise what macOS adds to the archives that it makes."""
+    return PurePosixPath(name).name.startswith(("._", ".DS_Store"))
+
+
+def _choose(path: Path, names: list[str], member: str | None) -> str:
+    matches = [name for name in names if member in (None, name, PurePosixPath(name).name)]
+    if member in matches:
+        return member
+    if len(matches) != 1:
+        raise InputError(f"{path} holds {quote(names)}; choose one with {option('member')}.")
+    return matches[0]
+
+
+@contextmanager
+def _naming_damage(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except FileNotFoundError as error:
+        if error.filename != os.fspath(path):
+            raise
+        raise InputError(f"{path} does not exist.") from None
+    except (OSError, *_UNPACKING_ERRORS) as error:
+        # gzip and bz2 report bad data as an OSError without a number.
+        if getattr(error, "errno", None) is not None or not is_packed(path):
+            raise
+        raise InputError(
+            f"{path} cannot be unpacked ({error}). It is cut short or is not what its name says."
+        ) from error

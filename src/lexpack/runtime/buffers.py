@@ -1,0 +1,106 @@
+"""Arrow arrays as NumPy buffers and back, without copying.
+
+These go through raw buffers because `pyarrow.array` and `Array.to_numpy` import pandas where it is
+installed, which takes longer than a small build.
+"""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import DTypeLike, NDArray
+
+Array = NDArray[Any]
+
+
+class Ragged(NamedTuple):
+    """Rows of any length: row `i` is `values[offsets[i]:offsets[i + 1]]`."""
+
+    values: Array
+    offsets: Array
+
+
+def read_only(array: Array) -> Array:
+    """Return a read-only view. Numba compiles a kernel anew when writability differs."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+def narrowest(size: int) -> np.dtype[Any]:
+    """Return the narrowest unsigned type that holds the ids below `size`."""
+    return np.min_scalar_type(max(size - 1, 0))
+
+
+def offsets_from(lengths: Array) -> Array:
+    """Return the int64 offsets of rows with these lengths."""
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=offsets[1:])
+    return offsets
+
+
+def _view(buffer: pa.Buffer | None, dtype: DTypeLike, start: int = 0, count: int = -1) -> Array:
+    if buffer is None or count == 0:
+        return read_only(np.zeros(max(count, 0), dtype))
+    return read_only(np.frombuffer(buffer, dtype, count, start * np.dtype(dtype).itemsize))
+
+
+def _offsets(array: pa.Array) -> Array:
+    is_large = array.type in (pa.large_string(), pa.large_binary())
+    dtype = np.int64 if is_large or pa.types.is_large_list(array.type) else np.int32
+    if len(array) == 0:
+        return read_only(np.zeros(1, dtype))
+    return _view(array.buffers()[1], dtype, array.offset, len(array) + 1)
+
+
+def numbers(array: pa.Array) -> Array:
+    """View an Arrow array of numbers without nulls."""
+    kind = "f" if pa.types.is_floating(array.type) else str(array.type)[0]
+    return _view(array.buffers()[1], f"{kind}{array.type.byte_width}", array.offset, len(array))
+
+
+def string_bytes(array: pa.Array) -> Ragged:
+    """View an Arrow string array as UTF-8 bytes, with int64 offsets that need not start at 0."""
+    offsets = _offsets(array).astype(np.int64, copy=False)
+    return Ragged(_view(array.buffers()[2], np.uint8), read_only(offsets))
+
+
+def list_parts(array: pa.Array) -> tuple[pa.Array, Array]:
+    """Return the items that an Arrow list array spans, and offsets into them that start at 0."""
+    offsets = _offsets(array)
+    first, last = int(offsets[0]), int(offsets[-1])
+    return array.values[first:last], read_only(offsets - first) if first else offsets
+
+
+def list_numbers(array: pa.Array) -> Ragged:
+    """View an Arrow array of lists of numbers."""
+    items, offsets = list_parts(array)
+    return Ragged(numbers(items), offsets)
+
+
+def number_array(values: Array) -> pa.Array:
+    """Wrap a one-dimensional NumPy array of numbers."""
+    buffer = pa.py_buffer(np.ascontiguousarray(values))
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, buffer])
+
+
+def string_array(data: Array | bytes, offsets: Array) -> pa.Array:
+    """Wrap UTF-8 bytes and their offsets as a `large_string` array, without checking them."""
+    buffers = [None, pa.py_buffer(np.ascontiguousarray(offsets, np.int64)), pa.py_buffer(data)]
+    return pa.Array.from_buffers(pa.large_string(), len(offsets) - 1, buffers)
+
+
+def strings_of(texts: Iterable[str]) -> pa.Array:
+    """Copy Python strings into a `large_string` array."""
+    encoded = list(map(str.encode, texts))
+    lengths = np.fromiter(map(len, encoded), np.int64, len(encoded))
+    return string_array(b"".join(encoded), offsets_from(lengths))
+
+
+def list_array(items: pa.Array, offsets: Array) -> pa.Array:
+    """Group `items` into rows, as a `list` array. There must be fewer than 2**31 items."""
+    if offsets[-1] >= 2**31:
+        raise OverflowError(f"{offsets[-1]:,} items do not fit one Arrow list array")
+    buffers = [None, pa.py_buffer(np.ascontiguousarray(offsets, np.int32))]
+    return pa.Array.from_buffers(pa.list_(items.type), len(offsets) - 1, buffers, children=[items])

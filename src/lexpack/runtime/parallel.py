@@ -1,0 +1,45 @@
+"""Running tasks on an executor, in order and in bounded memory."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
+from typing import TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+def cores() -> int:
+    """Return how many cores this process may use."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def threads() -> ThreadPoolExecutor:
+    """Return a new pool with a thread for each core."""
+    return ThreadPoolExecutor(cores(), thread_name_prefix="lexpack")
+
+
+def map_ordered(
+    executor: Executor, function: Callable[[T], R], items: Iterable[T], ahead: int | None = None
+) -> Iterator[R]:
+    """Yield `function(item)` for each item in order, with at most `ahead` tasks outstanding.
+
+    Unlike `Executor.map`, it reads `items` lazily. Once it has raised or been closed, none of its
+    tasks is running, so the caller may delete what they wrote.
+    """
+    ahead = ahead or 2 * cores() + 1
+    pending: deque[Future[R]] = deque()
+    try:
+        for item in items:
+            pending.append(executor.submit(function, item))
+            if len(pending) >= ahead:
+                yield pending[0].result()
+                pending.popleft()
+        while pending:
+            yield pending[0].result()
+            pending.popleft()
+    finally:
+        wait([future for future in pending if not future.cancel()])

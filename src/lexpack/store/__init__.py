@@ -1,0 +1,1 @@
+"""Folders of checksummed files under a versioned manifest, published whole or not at all."""
