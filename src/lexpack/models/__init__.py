@@ -1,0 +1,1 @@
+"""Classifiers: training them on a dataset, storing them, and predicting from raw text."""
