@@ -1,0 +1,1 @@
+"""Lexicons and vocabularies: choosing their tokens, storing them, and other tools' files."""

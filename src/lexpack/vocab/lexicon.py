@@ -1,0 +1,172 @@
+"""The tokens of one namespace, and their ids."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import ArrayLike
+
+from lexpack.errors import InputError, check_whole, quote
+from lexpack.runtime.buffers import Array, numbers, read_only, strings_of
+
+PAD = "<PAD>"
+UNK = "<UNK>"
+
+
+class Lexicon(Mapping[str, int]):
+    """An unchangeable mapping from each token to its id. Ids run from 0 without gaps.
+
+    Args:
+        tokens: distinct tokens in id order. An Arrow array is trusted to be distinct, and becomes
+            Python strings only when a token is first looked up.
+        counts: how often each occurred; all 0 if left out.
+        pad_id: the id of the token that fills batches.
+        unk_id: the id that stands for every token outside the lexicon.
+
+    Attributes:
+        strings: the tokens in id order, as an Arrow `large_string` array.
+        counts: int64 occurrences in id order; 0 for padding and unknown.
+    """
+
+    def __init__(
+        self,
+        tokens: "Iterable[str] | pa.Array",
+        *,
+        counts: ArrayLike | None = None,
+        pad_id: int | None = None,
+        unk_id: int | None = None,
+    ) -> None:
+        if isinstance(tokens, pa.Array):
+            is_large = tokens.type == pa.large_string()
+            self.strings = tokens if is_large else tokens.cast(pa.large_string())
+        else:
+            refuse_bare_string(tokens)
+            self.tokens = list(tokens)
+            self.strings = checked_strings(self.tokens)
+            self._ids = _numbered(self.tokens)
+        self.counts = _checked_counts(counts, len(self))
+        self.pad_id = self._checked_id("pad_id", pad_id)
+        self.unk_id = self._checked_id("unk_id", unk_id)
+
+    @cached_property
+    def tokens(self) -> list[str]:
+        """The tokens in id order. The list is shared: copy it before changing it."""
+        return self.strings.to_pylist()  # type: ignore[no-any-return]
+
+    @cached_property
+    def _ids(self) -> dict[str, int]:
+        return _numbered(self.tokens)
+
+    def encode(self, tokens: Iterable[str]) -> list[int]:
+        """Return the ids of a text's tokens.
+
+        A token that is absent, or that spells the padding token, is unknown. Where there is no
+        unknown id, an absent token raises `InputError`.
+        """
+        refuse_bare_string(tokens)
+        ids, unk_id, pad_id = self._ids, self.unk_id, self.pad_id
+        if unk_id is not None:
+            found = (ids.get(token, unk_id) for token in tokens)
+            return [unk_id if each == pad_id else each for each in found]
+        try:
+            return [ids[token] for token in tokens]
+        except KeyError as error:
+            raise InputError(
+                f"{quote(error.args[0])} is not one of {quote(self.tokens)}, "
+                "and this lexicon has no unknown token."
+            ) from None
+
+    def decode(self, ids: Iterable[int]) -> list[str]:
+        """Return the token of each id, padding included. `ids` may be an array or a tensor."""
+        listed = ids.tolist() if hasattr(ids, "tolist") else list(ids)
+        tokens = self.tokens
+        for each in listed:
+            if not hasattr(each, "__index__") or not 0 <= each < len(tokens):
+                raise InputError(f"{quote(each)} is not an id: they run from 0 to {len(self) - 1}.")
+        return [tokens[each] for each in listed]
+
+    def find(self, strings: pa.Array) -> Array:
+        """Return the int64 id of each string of an Arrow array, or -1. Makes no Python strings."""
+        return positions(strings, self.strings)
+
+    def __getitem__(self, token: str) -> int:
+        return self._ids[token]
+
+    def __contains__(self, token: object) -> bool:
+        return token in self._ids
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.tokens)
+
+    def __len__(self) -> int:
+        return len(self.strings)
+
+    def __repr__(self) -> str:
+        return f"<Lexicon of {len(self):,} tokens: {quote(self.strings[:13].to_pylist())}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        rebuild = partial(Lexicon, counts=self.counts, pad_id=self.pad_id, unk_id=self.unk_id)
+        return rebuild, (self.strings,)
+
+    def _checked_id(self, name: str, value: int | None) -> int | None:
+        if value is None:
+            return None
+        check_whole(name, value, 0)
+        if value >= len(self):
+            raise InputError(f"{name} is {value}, but there are only {len(self)} tokens.")
+        return int(value)
+
+
+def refuse_bare_string(tokens: object) -> None:
+    """Refuse one string where several are meant: it would be read a character at a time."""
+    if isinstance(tokens, str | bytes):
+        raise InputError(f"Give a list of tokens, not the one string {quote(tokens)}.")
+
+
+def checked_strings(tokens: Iterable[str]) -> pa.Array:
+    """Copy a collection of users' tokens into Arrow, and name any that is not text."""
+    try:
+        return strings_of(tokens)
+    except UnicodeEncodeError as error:
+        raise InputError(f"The token {quote(error.object)} is not valid Unicode.") from None
+    except TypeError:
+        wrong = next(token for token in tokens if not isinstance(token, str))
+        raise InputError(f"A token must be a string, and {quote(wrong)} is not.") from None
+
+
+def positions(strings: pa.Array, among: pa.Array) -> Array:
+    """Return where each string first occurs in `among`, or -1."""
+    import pyarrow.compute as pc
+
+    found = pc.index_in(strings, value_set=among)
+    # Reading the buffers, since `fill_null` would import pandas.
+    places = numbers(found).astype(np.int64)
+    if found.null_count:
+        validity = np.frombuffer(found.buffers()[0], np.uint8)
+        places[np.unpackbits(validity, count=len(found), bitorder="little") == 0] = -1
+    return places
+
+
+def _numbered(tokens: list[str]) -> dict[str, int]:
+    ids = dict(zip(tokens, range(len(tokens)), strict=True))
+    if len(ids) < len(tokens):
+        token, times = Counter(tokens).most_common(1)[0]
+        raise InputError(f"The token {quote(token)} occurs {times} times; each needs one id.")
+    return ids
+
+
+def _checked_counts(counts: ArrayLike | None, size: int) -> Array:
+    if counts is None or size == 0:
+        return read_only(np.zeros(size, np.int64))
+    given = np.asarray(counts)
+    if given.shape == (size,) and given.dtype.kind in "iu":
+        whole = given.astype(np.int64, copy=False)
+        if whole.min() >= 0:
+            return read_only(whole)
+    raise InputError(
+        f"The counts are {quote(counts)}; give a whole number of 0 or more for each of the "
+        f"{size:,} tokens."
+    )

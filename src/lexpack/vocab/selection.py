@@ -1,0 +1,166 @@
+"""Choosing a lexicon from counts."""
+
+import numpy as np
+import pyarrow as pa
+
+from lexpack.errors import InputError
+from lexpack.runtime.buffers import Array, read_only, string_array, string_bytes, strings_of
+from lexpack.runtime.kernels import kernel
+from lexpack.vocab.counts import Counts
+from lexpack.vocab.lexicon import Lexicon, positions
+from lexpack.vocab.rules import Rules
+
+
+def select(counts: Counts, rules: Rules, base: Lexicon | None = None) -> tuple[Lexicon, Array]:
+    """Return a lexicon, and the uint32 id in it of each of `counts.tokens`.
+
+    Tokens are filtered, ordered by descending count with ties by first appearance, and cut to
+    `max_size`; additions follow. One that is left out or spells a special gets the unknown id.
+
+    With `base`, the tokens that the rules choose and `base` lacks are appended to it. It keeps its
+    ids and its specials, and its counts are added to the new ones.
+    """
+    before, after = _specials(rules, base)
+    pad_id, unk_id = before.pad_id, before.unk_id
+    reserved = [
+        lexicon.strings[each].as_py()
+        for lexicon in (before, after)
+        for each in (lexicon.pad_id, lexicon.unk_id)
+        if each is not None
+    ]
+    spelled = _spelling(counts.tokens, reserved)
+    order = _chosen(counts, rules, spelled)
+    added = strings_of(token for token in _additions(rules) if token not in reserved)
+
+    known = None if base is None else base.find(counts.tokens)
+    if base is not None and known is not None:
+        order, added = order[known[order] < 0], _take(added, np.flatnonzero(base.find(added) < 0))
+    counted = _take(counts.tokens, order)
+    if len(added):
+        added = _take(added, np.flatnonzero(positions(added, counted) < 0))
+    strings = pa.concat_arrays([before.strings, counted, added, after.strings])
+    if len(after):
+        unk_id, pad_id = len(strings) - 2, len(strings) - 1
+
+    # Whatever is left out points one past the end until the counts have been placed.
+    outside = len(strings)
+    ids = np.full(len(counts.tokens), outside, np.intp)
+    ids[order] = np.arange(len(before), len(before) + len(order))
+    if known is not None:
+        np.copyto(ids, known, where=known >= 0)
+    if len(added):
+        places = positions(counts.tokens, added)
+        np.copyto(ids, places + len(before) + len(order), where=places >= 0)
+    if unk_id is not None:
+        ids[spelled] = outside
+    totals = np.zeros(outside + 1, np.int64)
+    totals[ids] = counts.counts
+    totals[: len(before)] += before.counts
+    final = ids.astype(np.uint32)
+    if unk_id is not None:
+        final[final == outside] = unk_id
+    return Lexicon(strings, counts=totals[:-1], pad_id=pad_id, unk_id=unk_id), final
+
+
+def _specials(rules: Rules, base: Lexicon | None) -> tuple[Lexicon, Lexicon]:
+    """Return what comes before the chosen tokens, and what comes after them."""
+    nothing = Lexicon(())
+    if base is not None:
+        if rules.padded != (base.unk_id is not None):
+            held, needed = ("no", "one") if rules.padded else ("an", "none")
+            raise InputError(
+                f"{base!r} has {held} unknown token, so it cannot be extended as a namespace that "
+                f"has {needed}."
+            )
+        return base, nothing
+    if not rules.padded:
+        return nothing, nothing
+    if rules.specials == "first":
+        return Lexicon([rules.pad_token, rules.unk_token], pad_id=0, unk_id=1), nothing
+    return nothing, Lexicon([rules.unk_token, rules.pad_token], unk_id=0, pad_id=1)
+
+
+def _spelling(strings: pa.Array, words: list[str]) -> Array:
+    """Return where a few words are among many strings, without hashing the strings."""
+    data, offsets = string_bytes(strings)
+    lengths = np.diff(offsets)
+    found = [np.zeros(0, np.intp)]
+    for word in map(str.encode, words):
+        places = np.flatnonzero(lengths == len(word))
+        for position, byte in enumerate(word):
+            places = places[data[offsets[places] + position] == byte]
+        found.append(places)
+    return np.concatenate(found)
+
+
+def _chosen(counts: Counts, rules: Rules, spelled: Array) -> Array:
+    """Return the positions of the counted tokens to keep, in id order."""
+    if not rules.padded:
+        return _descending(counts.counts)
+
+    def among(words: tuple[str, ...]) -> Array:
+        return positions(counts.tokens, strings_of(words)) >= 0
+
+    occurs = counts.counts > 0
+    occurs[spelled] = False
+    allowed, frequent, scores = occurs.copy(), counts.counts >= rules.min_count, counts.counts
+    if rules.needs_document_counts:
+        if counts.document_counts is None:
+            raise InputError(
+                "min_docs, max_doc_fraction and rank_by need the documents, not only their counts."
+            )
+        frequent &= counts.document_counts >= rules.min_docs
+        allowed &= counts.document_counts <= int(rules.max_doc_fraction * counts.documents)
+        if rules.rank_by == "documents":
+            scores = counts.document_counts
+    if rules.stop_words:
+        allowed &= ~among(rules.stop_words)
+    if rules.pretrained is not None and rules.pretrained_mode == "restrict":
+        allowed &= among(rules.pretrained)
+    elif rules.pretrained:
+        frequent |= among(rules.pretrained)
+    allowed &= frequent
+    order = _descending(scores)
+    if not rules.keep_tokens:
+        return order[allowed[order]][: rules.max_size]
+    kept = occurs & among(rules.keep_tokens)
+    room = None if rules.max_size is None else max(rules.max_size - int(kept.sum()), 0)
+    kept[order[(allowed & ~kept)[order]][:room]] = True
+    return order[kept[order]]
+
+
+def _descending(scores: Array) -> Array:
+    """Sort positions by descending score, keeping ties in order."""
+    # NumPy sorts bytes in one radix pass, and few tokens are frequent enough to need more.
+    order = np.argsort(~np.minimum(scores, 255).astype(np.uint8), kind="stable")
+    frequent = order[: np.count_nonzero(scores >= 255)]
+    frequent[:] = frequent[np.argsort(-scores[frequent], kind="stable")]
+    return order
+
+
+def _additions(rules: Rules) -> dict[str, None]:
+    leading = (rules.pretrained or ())[: None if rules.add_pretrained < 0 else rules.add_pretrained]
+    stopped = set(rules.stop_words)
+    return dict.fromkeys([*rules.add_tokens, *(word for word in leading if word not in stopped)])
+
+
+def _take(strings: pa.Array, places: Array) -> pa.Array:
+    """Gather distinct places, as `Array.take` would after importing `pyarrow.compute`."""
+    data, offsets = string_bytes(strings)
+    taken = np.empty(offsets[-1] - offsets[0], np.uint8)
+    taken_offsets = np.zeros(len(places) + 1, np.int64)
+    _gather(data, offsets, read_only(places), taken, taken_offsets)
+    return string_array(taken[: taken_offsets[-1]], taken_offsets)
+
+
+@kernel
+def _gather(data: Array, offsets: Array, places: Array, taken: Array, taken_offsets: Array) -> None:
+    end = np.uint64(0)
+    for index in range(len(places)):
+        place = np.uint64(places[index])
+        position, stop = np.uint64(offsets[place]), np.uint64(offsets[place + np.uint64(1)])
+        while position < stop:
+            taken[end] = data[position]
+            position += np.uint64(1)
+            end += np.uint64(1)
+        taken_offsets[index + 1] = end

@@ -1,0 +1,68 @@
+"""A vocabulary inside a dataset or model: one Arrow IPC file a namespace."""
+
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+import pyarrow as pa
+
+from lexpack.runtime.buffers import number_array, numbers
+from lexpack.store.manifest import FileEntry
+from lexpack.store.reading import Stored
+from lexpack.store.shards import write_shard
+from lexpack.vocab.lexicon import Lexicon
+from lexpack.vocab.vocabulary import Vocabulary
+
+_SCHEMA = pa.schema([("token", pa.large_string()), ("count", pa.int64())])
+_FILE = re.compile(r"vocab-(.*)\.feather")
+
+
+def write_vocabulary(folder: Path, vocab: Mapping[str, Lexicon]) -> list[FileEntry]:
+    """Write each lexicon into a draft's folder, straight from its buffers."""
+    entries = []
+    for namespace, lexicon in vocab.items():
+        specials = {"pad_id": json.dumps(lexicon.pad_id), "unk_id": json.dumps(lexicon.unk_id)}
+        columns = [lexicon.strings, number_array(lexicon.counts)]
+        batch = pa.RecordBatch.from_arrays(columns, schema=_SCHEMA.with_metadata(specials))
+        entries.append(replace(write_shard(folder, _file_name(namespace), batch), rows=None))
+    return entries
+
+
+def read_vocabulary(stored: Stored) -> Vocabulary:
+    """Open a stored vocabulary. Each lexicon is read, and checked, when it is first used."""
+    return _StoredVocabulary(stored)
+
+
+class _StoredVocabulary(Vocabulary):
+    def __init__(self, stored: Stored) -> None:
+        self._stored = stored
+        self._lexicons = {}
+        with stored.interpreting():
+            files = filter(None, map(_FILE.fullmatch, stored.files))
+            self._namespaces = tuple(_namespace(file[1]) for file in files)
+
+    def __getitem__(self, namespace: str) -> Lexicon:
+        if namespace not in self._lexicons and namespace in self._namespaces:
+            self._lexicons.setdefault(namespace, self._read(_file_name(namespace)))
+        return self._lexicons[namespace]
+
+    def _read(self, name: str) -> Lexicon:
+        with self._stored.interpreting(name):
+            batch = pa.ipc.open_file(self._stored.read(name)).get_batch(0)
+            batch.validate(full=True)
+            if batch.schema != _SCHEMA or any(column.null_count for column in batch.columns):
+                raise ValueError("it does not hold a token and a count in every row")
+            pad_id, unk_id = (json.loads(batch.schema.metadata[k]) for k in (b"pad_id", b"unk_id"))
+            return Lexicon(batch[0], counts=numbers(batch[1]), pad_id=pad_id, unk_id=unk_id)
+
+
+def _file_name(namespace: str) -> str:
+    """Spell a namespace so that any file system keeps it apart from every other."""
+    escaped = re.sub(r"[^a-z0-9_]", lambda match: f"-{ord(match[0]):x}-", namespace)
+    return f"vocab-{escaped}.feather"
+
+
+def _namespace(escaped: str) -> str:
+    return re.sub(r"-([0-9a-f]{1,6})-", lambda match: chr(int(match[1], 16)), escaped)
