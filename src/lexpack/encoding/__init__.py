@@ -1,0 +1,1 @@
+"""Text to ids: tokenizers, interning, fields and the `Encoder`."""

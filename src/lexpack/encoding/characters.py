@@ -1,0 +1,77 @@
+"""Which characters separate, stand alone and change case.
+
+The classes are data, not calls into `unicodedata`, whose answers change with the Python version.
+`characters.json` holds those of Unicode 15.1, and each stored encoder keeps a copy of its own.
+"""
+
+import functools
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from lexpack.runtime.buffers import Array, read_only
+from lexpack.runtime.kernels import inline
+
+CODE_POINTS = 0x110000
+
+
+@dataclass(frozen=True)
+class Characters:
+    """Character classes, each as hexadecimal code points and ranges: `9-D 20 85`.
+
+    Attributes:
+        unicode: the version of Unicode that they come from.
+        whitespace: what `str.split` separates at.
+        punctuation: general category P, and the ASCII symbols.
+        cjk: ideographs, kana and bopomofo, which are written without spaces.
+        cased: the letters that decide whether a sigma ends a word.
+        case_ignorable: what is passed over in deciding that.
+        capitals: every character that lower-casing changes, as text.
+        lowered: what each of those becomes.
+    """
+
+    unicode: str
+    whitespace: str
+    punctuation: str
+    cjk: str
+    cased: str
+    case_ignorable: str
+    capitals: str
+    lowered: str
+
+
+@functools.cache
+def packaged_characters() -> Characters:
+    """Return the classes that new builds use."""
+    return Characters(**json.loads(Path(__file__).with_name("characters.json").read_bytes()))
+
+
+@functools.lru_cache(maxsize=16)
+def character_table(*classes: tuple[str, int]) -> Array:
+    """Return a byte for each code point: the value of the last (ranges, value) to name it, or 0."""
+    table = np.zeros(CODE_POINTS, np.uint8)
+    for ranges, value in classes:
+        for each in ranges.split():
+            first, _, last = each.partition("-")
+            table[int(first, 16) : int(last or first, 16) + 1] = value
+    return read_only(table)
+
+
+@inline
+def decode(data: Any, position: int) -> tuple[Any, int]:
+    """Return the code point at `position` of valid UTF-8, and its width in bytes."""
+    at = np.uint64(position)
+    lead = np.int64(data[at])
+    if lead < 0x80:
+        return np.uint64(lead), 1
+    second = np.int64(data[at + np.uint64(1)]) & 0x3F
+    if lead < 0xE0:
+        return np.uint64((lead & 0x1F) << 6 | second), 2
+    third = np.int64(data[at + np.uint64(2)]) & 0x3F
+    if lead < 0xF0:
+        return np.uint64((lead & 0x0F) << 12 | second << 6 | third), 3
+    fourth = np.int64(data[at + np.uint64(3)]) & 0x3F
+    return np.uint64((lead & 0x07) << 18 | second << 12 | third << 6 | fourth), 4
