@@ -1,0 +1,139 @@
+"""An epoch's list of batches: which rows each holds.
+
+The list depends only on the rows' lengths, the settings, the seed and the epoch. It uses no NumPy
+generator, whose streams may change between versions: saved positions depend on it.
+"""
+
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from lexpack.runtime.buffers import Array, narrowest, offsets_from
+from lexpack.runtime.kernels import inline, kernel
+
+# Bucketing sorts this many batches' rows at a time. More would pad less and mix less.
+_POOL_BATCHES = 100
+_POOL_ROWS = 16_384
+_GAMMA = np.uint64(0x9E3779B97F4A7C15)
+
+
+@inline
+def _mix(word: Any) -> Any:
+    word = (word ^ (word >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    word = (word ^ (word >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return word ^ (word >> np.uint64(31))
+
+
+@kernel
+def _shuffle(items: Array, seed: Any, stream: Any) -> None:
+    """Fisher and Yates's shuffle, on SplitMix64."""
+    state = _mix(_mix(seed + _GAMMA) + stream)
+    for last in range(1, len(items)):
+        state += _GAMMA
+        other = _mix(state) % np.uint64(last + 1)
+        items[last], items[other] = items[other], items[last]
+
+
+@kernel
+def _cut(rows: Array, widths: Array, most_rows: int, most_tokens: int, ends: Array) -> int:
+    """Fill each batch until one more row would break a limit, and return their number.
+
+    As many of the batches' ends as fit are written to `ends`.
+    """
+    batches = count = width = 0
+    for position in range(len(rows)):
+        own = np.int64(widths[rows[position]])
+        if count == 0 or count == most_rows or (count + 1) * max(width, own) > most_tokens:
+            batches, count, width = batches + 1, 0, 0
+        count, width = count + 1, max(width, own)
+        if batches <= len(ends):
+            ends[batches - 1] = position + 1
+    return batches
+
+
+@dataclass(frozen=True)
+class Plan:
+    """An epoch. Group `g` is `rows[bounds[g]:bounds[g + 1]]`, and batch `b` is group `groups[b]`."""
+
+    rows: Array
+    bounds: Array
+    groups: Array
+
+    def __len__(self) -> int:
+        return len(self.groups)
+
+    def select(self, batches: Array) -> tuple[Array, list[int]]:
+        """Return the rows of these batches end to end, as int64, and how many each batch has."""
+        groups = self.groups[batches]
+        firsts = self.bounds[groups].astype(np.int64)
+        counts = self.bounds[groups + 1].astype(np.int64) - firsts
+        offsets = offsets_from(counts)
+        positions = np.repeat(firsts - offsets[:-1], counts) + np.arange(offsets[-1])
+        return self.rows[positions].astype(np.int64), counts.tolist()
+
+
+@dataclass(frozen=True)
+class Order:
+    """The settings that decide an epoch's batches. `Corpus.batches` describes them."""
+
+    batch_size: int | None
+    shuffle: bool
+    bucket: bool
+    max_tokens: int | None
+    drop_last: bool
+
+    def count(self, size: int) -> int | None:
+        """Return the number of batches of `size` rows, or None if only a plan can tell."""
+        if self.max_tokens is not None or self.batch_size is None:
+            return None
+        return size // self.batch_size if self.drop_last else -(-size // self.batch_size)
+
+    def plan(self, size: int, widths: Callable[[], Array], seed: int, epoch: int) -> Plan:
+        """List the batches of `size` rows. `widths()` gives each row's width when padded alone.
+
+        Below 2**32 rows it takes 4 bytes a row and 8 a batch, and `widths()` while it runs.
+        """
+        rows = self._arranged(size, seed, 2 * epoch)
+        rows, bounds = self._grouped(rows, widths)
+        if self.bucket:
+            return Plan(rows, bounds, self._arranged(len(bounds) - 1, seed, 2 * epoch + 1))
+        return Plan(rows, bounds, np.arange(len(bounds) - 1, dtype=rows.dtype))
+
+    def _arranged(self, size: int, seed: int, stream: int) -> Array:
+        items = np.arange(size, dtype=np.uint32 if size < 2**32 else np.int64)
+        if self.shuffle:
+            _shuffle(items, np.uint64(seed), np.uint64(stream))
+        return items
+
+    def _grouped(self, rows: Array, measure: Callable[[], Array]) -> tuple[Array, Array]:
+        most_rows, count = self.batch_size or sys.maxsize, self.count(len(rows))
+        if count is not None:
+            # Rows are dropped before sorting, so that it is not always the longest that go.
+            rows = rows[: count * most_rows]
+            if self.bucket:
+                self._sort_pools(rows, measure())
+            bounds = np.arange(count + 1, dtype=rows.dtype)
+            bounds[:-1] *= min(most_rows, len(rows))
+            bounds[-1] = len(rows)
+            return rows, bounds
+        widths, most_tokens = measure(), self.max_tokens or sys.maxsize
+        if self.bucket:
+            self._sort_pools(rows, widths)
+        bounds = np.zeros(_cut(rows, widths, most_rows, most_tokens, rows[:0]) + 1, rows.dtype)
+        _cut(rows, widths, most_rows, most_tokens, bounds[1:])
+        if self.drop_last and len(rows):
+            last = widths[rows[bounds[-2] :]]
+            if len(last) < min(most_rows, most_tokens // int(last.max())):
+                bounds = bounds[:-1]
+        return rows, bounds
+
+    def _sort_pools(self, rows: Array, widths: Array) -> None:
+        size = _POOL_BATCHES * self.batch_size if self.batch_size else _POOL_ROWS
+        for first in range(0, len(rows), size):
+            pool = rows[first : first + size]
+            keys = widths[pool]
+            # NumPy sorts narrow keys by radix.
+            pool[:] = pool[keys.astype(narrowest(int(keys.max()) + 1)).argsort(kind="stable")]

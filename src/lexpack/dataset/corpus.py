@@ -1,0 +1,276 @@
+"""One split of a dataset: its rows, one at a time, in blocks or in batches."""
+
+import operator
+from bisect import bisect_right
+from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import cached_property, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, SupportsIndex, Unpack, overload
+
+import numpy as np
+import pyarrow as pa
+import xxhash
+from numpy.typing import ArrayLike
+
+from lexpack.batching.batches import Batches
+from lexpack.batching.columns import Column
+from lexpack.batching.items import Item, item_of, record_batch_of
+from lexpack.batching.order import Order
+from lexpack.batching.padding import Batch, PadOptions, pad, whole_or_none
+from lexpack.batching.spans import Cells, RowFinder
+from lexpack.errors import InputError, check_choice
+from lexpack.runtime.buffers import Array, Ragged, number_array
+from lexpack.store.manifest import json_checksum
+from lexpack.store.shards import Shards
+
+if TYPE_CHECKING:
+    from lexpack.encoding.encoder import Encoder
+
+    from lexpack.bow.corpus import BowCorpus
+    from lexpack.vocab.vocabulary import Vocabulary
+
+_TAKEN_SHARD_ROWS = 65_536
+
+
+class Corpus(Sequence[Item]):
+    """The encoded rows of one split, unpadded, in the order of their source.
+
+    `corpus[i]` is a dict with a key for each column: an int64 array of ids, or an int for a single
+    label. A stored corpus is memory-mapped, and pickles as its path and build identity.
+
+    Attributes:
+        name: the split's name.
+        columns: what each row holds.
+        vocab: what the ids stand for.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        shards: Shards,
+        columns: tuple[Column, ...],
+        vocab: "Vocabulary",
+        encoder: "Callable[[], Encoder]",
+    ) -> None:
+        self.name = name
+        self.shards = shards
+        self.columns = columns
+        self.vocab = vocab
+        self.finder = RowFinder(shards, columns)
+        self._encoder = encoder
+        self._named = {column.name: column for column in columns}
+        self._starts: list[int] = shards.starts.tolist()
+        self._checked: dict[int, dict[str, Cells]] = {}
+
+    @property
+    def encoder(self) -> "Encoder":
+        """What gives new texts the same ids."""
+        return self._encoder()
+
+    @cached_property
+    def identity(self) -> str:
+        """A checksum of the rows. It comes from the manifest, or in memory from reading them."""
+        if (stored := self.shards.stored) is not None:
+            return json_checksum([stored.files[name].checksum for name in self.shards.names])
+        digests = {name: [xxhash.xxh3_128() for _ in range(3)] for name in self._named}
+        for shard in range(len(self.shards)):
+            for name, cells in self.finder.cells(shard).items():
+                digests[name][0].update(cells.ids.data)
+                digests[name][1].update(cells.lengths().data)
+                if cells.token_offsets is not None:
+                    digests[name][2].update(np.diff(cells.token_offsets).data)
+        return json_checksum(
+            {name: [each.hexdigest() for each in digests[name]] for name in digests}
+        )
+
+    def __len__(self) -> int:
+        return self._starts[-1]
+
+    @overload
+    def __getitem__(self, index: SupportsIndex) -> Item: ...
+
+    @overload
+    def __getitem__(self, index: slice) -> "Corpus": ...
+
+    def __getitem__(self, index: SupportsIndex | slice) -> "Item | Corpus":
+        if isinstance(index, slice):
+            return self.take(np.arange(*index.indices(len(self))))
+        row, size = operator.index(index), self._starts[-1]
+        if not -size <= row < size:
+            raise IndexError(f"There is no row {row} among the {size:,} of {self.name}.")
+        row %= size
+        shard = bisect_right(self._starts, row) - 1
+        return item_of(self._cells(shard), self._named, row - self._starts[shard])
+
+    def __repr__(self) -> str:
+        stored = self.shards.stored
+        place = "in memory" if stored is None else f"at {stored.root}"
+        return f"<Corpus {self.name!r}: {len(self):,} rows of {', '.join(self._named)}, {place}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if (stored := self.shards.stored) is not None:
+            return _reopen, (stored.root, stored.identity, self.name)
+        return Corpus, (self.name, self.shards, self.columns, self.vocab, self._encoder)
+
+    def blocks(self, column: str = "input_ids") -> Iterator[Ragged]:
+        """Yield each shard's flat ids and offsets, read-only and without copying.
+
+        The ids have the narrowest unsigned type that holds them; the offsets are int32, from 0.
+        In a block of characters the offsets are those of tokens, not of rows.
+        """
+        lists = [each.name for each in self.columns if each.kind != "label"]
+        check_choice("column", column, lists)
+        cells = (self._cells(shard)[column] for shard in range(len(self.shards)))
+        return (each.ragged() for each in cells)
+
+    def column(self, name: str) -> Array:
+        """Return a column of single labels, as int64."""
+        check_choice("column", name, [each.name for each in self.columns if each.kind == "label"])
+        parts = [self._checked_ids(shard, self._named[name]) for shard in range(len(self.shards))]
+        return np.concatenate([np.zeros(0, np.int64), *parts])
+
+    def lengths(self, column: str = "input_ids") -> Array:
+        """Return the number of tokens in each row, uncut, as int64. It reads no ids."""
+        check_choice("column", column, self._named)
+        parts = [self.finder.cells(shard)[column].lengths() for shard in range(len(self.shards))]
+        return np.concatenate([np.zeros(0, np.int64), *parts])
+
+    def take(self, rows: ArrayLike) -> "Corpus":
+        """Copy rows, given by position or by a boolean mask, into a corpus in memory."""
+        chosen, size = np.asarray(rows), len(self)
+        if chosen.dtype == bool and chosen.shape == (size,):
+            chosen = np.flatnonzero(chosen)
+        if chosen.ndim != 1 or (len(chosen) and chosen.dtype.kind not in "iu"):
+            raise InputError(f"take needs a list of positions, or a mask of {size:,} booleans.")
+        if len(chosen) and not -size <= int(chosen.min()) <= int(chosen.max()) < size:
+            raise IndexError(f"Some of these rows are not among the {size:,} of {self.name}.")
+        chosen = chosen.astype(np.int64) % max(size, 1)
+        firsts = range(0, len(chosen), _TAKEN_SHARD_ROWS)
+        taken = [self._gathered(chosen[first : first + _TAKEN_SHARD_ROWS]) for first in firsts]
+        shards = Shards(self.shards.schema, taken)
+        return Corpus(
+            self.name,
+            shards,
+            self.columns,
+            self.vocab,
+            partial(getattr, self, "encoder") if self.shards.stored else self._encoder,
+        )
+
+    def collate(self, rows: Sequence[Item], **options: Unpack[PadOptions]) -> Batch:
+        """Pad a list of rows into torch tensors, for a `DataLoader` or Hugging Face's `Trainer`.
+
+        It takes the options of `batches` that shape a batch, as in
+        `functools.partial(corpus.collate, max_length=128)`. `device=None` gives NumPy arrays.
+        """
+        if "rows" in options.get("include", ()):
+            raise InputError("collate cannot include rows: it is not told their positions.")
+        options.setdefault("device", "cpu")
+        return pad(record_batch_of(rows, self._named), self.columns, **options)
+
+    def batches(
+        self,
+        batch_size: int | None,
+        *,
+        max_length: int | None = None,
+        padding: str = "longest",
+        truncation: str = "head",
+        shuffle: bool = False,
+        seed: int | None = None,
+        bucket: bool = False,
+        max_tokens: int | None = None,
+        drop_last: bool = False,
+        char_width: int | None = None,
+        ngrams: int | None = None,
+        ngram_buckets: int = 2**18,
+        include: Collection[str] = (),
+        device: Any = None,
+        rank: int = 0,
+        world_size: int = 1,
+    ) -> Batches:
+        """Return the corpus as padded batches: dicts of arrays that own their memory.
+
+        Each loop over the result is an epoch, with every row once. An epoch takes at most 16 bytes
+        of memory a row, and reads ids only as their batch is made.
+
+        Args:
+            batch_size: the most rows in a batch. It may be None where `max_tokens` is given.
+            max_length: the most tokens in a row, start and end tokens included.
+            padding: pad to the batch's `"longest"` row, or always to `"max_length"`.
+            truncation: keep the `"head"`, the `"tail"` or `"both"` ends of a longer row.
+            shuffle: give each epoch a new order, over the whole corpus.
+            seed: with the epoch, fixes that order. None draws from NumPy's global generator.
+            bucket: put rows of like length together, so that there is less padding.
+            max_tokens: the most cells in `input_ids`, padding included. A longer row goes alone.
+            drop_last: leave out the rows that do not fill a last batch.
+            char_width: cut or pad each token's `char_ids` to this, not to the longest token.
+            ngrams: add `ngram_ids`, the hashed 2- to N-grams that end at each position.
+            ngram_buckets: n-gram ids are below this, and 0 means none.
+            include: add `"lengths"`, and `"rows"` (positions in the corpus).
+            device: give torch tensors on this device, and not NumPy arrays.
+            rank: which of the processes that share each epoch this is.
+            world_size: how many they are. When shuffling, all take as many steps.
+        """
+        order = Order(
+            batch_size=whole_or_none("batch_size", batch_size, 1),
+            shuffle=bool(shuffle),
+            bucket=bool(bucket),
+            max_tokens=whole_or_none("max_tokens", max_tokens, 1),
+            drop_last=bool(drop_last),
+        )
+        options = PadOptions(
+            max_length=max_length,
+            padding=padding,
+            truncation=truncation,
+            char_width=char_width,
+            ngrams=ngrams,
+            ngram_buckets=ngram_buckets,
+            include=include,
+            device=device,
+        )
+        return Batches(self, order, options, seed=seed, rank=rank, world_size=world_size)
+
+    def bow(self, column: str = "input_ids") -> "BowCorpus":
+        """Count each row's tokens. Padding and unknown tokens are left out."""
+        from lexpack.bow.counting import count_tokens
+
+        check_choice(
+            "column", column, [each.name for each in self.columns if each.kind == "tokens"]
+        )
+        text = self._named[column]
+        return count_tokens(self.blocks(column), text, self.vocab[text.namespace])
+
+    def _checked_ids(self, shard: int, column: Column) -> Array:
+        ids = self.finder.cells(shard)[column.name].ids
+        if len(ids) and int(ids.max()) >= column.size:
+            raise self.finder.bad_id(self._starts[shard], column)
+        return ids
+
+    def _cells(self, shard: int) -> dict[str, Cells]:
+        """Return a shard's columns. The first call for a shard checks all of its ids."""
+        if shard not in self._checked:
+            for column in self.columns:
+                self._checked_ids(shard, column)
+            self._checked[shard] = self.finder.cells(shard)
+        return self._checked[shard]
+
+    def _gathered(self, rows: Array) -> pa.RecordBatch:
+        order = rows.argsort(kind="stable")
+        parts = np.split(rows[order], np.searchsorted(rows[order], self._starts[1:-1]))
+        pieces = []
+        for shard, part in enumerate(parts):
+            if len(part):
+                self._cells(shard)
+                pieces.append(self.shards[shard].take(number_array(part - self._starts[shard])))
+        return pa.concat_batches(pieces).take(number_array(order.argsort()))
+
+
+def _reopen(root: Path, identity: str, name: str) -> Corpus:
+    from lexpack.dataset.dataset import load
+
+    corpus: Corpus | None = load(root).get(name)
+    if corpus is None or corpus.shards.stored is None or corpus.shards.stored.identity != identity:
+        raise InputError(
+            f"{root} now holds another build than the one that this corpus was pickled from. "
+            "Open it again with lexpack.load, or restore that build."
+        )
+    return corpus
