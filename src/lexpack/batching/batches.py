@@ -211,12 +211,10 @@ class Batches:
         for step in range(0, len(steps), stride):
             rounds = np.array(steps[step : step + stride])
             # A short last round hands out its own batches again.
-            rows, counts = plan.select(rounds + self._rank % (total - rounds))
+            rows, bounds = plan.select(rounds + self._rank % (total - rounds))
             cursors = np.minimum(rounds + self._world_size, total).tolist()
-            found, first = self._corpus.finder.find(rows), 0
-            for count, cursor in zip(counts, cursors, strict=True):
-                batch = pad(found, first, count)
-                first += count
+            found = self._corpus.finder.find(rows)
+            for batch, cursor in zip(pad(found, bounds), cursors, strict=True):
                 if record.epoch == epoch:
                     record.cursor = cursor
                 yield batch

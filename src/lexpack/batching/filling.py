@@ -1,15 +1,14 @@
 """Kernels that copy rows from their spans into padded arrays.
 
-Each reads `len(out)` rows from `spans[first]` on. It returns the index of a span that has an id of
-`size` or more, or -1. A row too long for `out` keeps `front` tokens from its start and the rest
-from its end.
+Each reads `len(out)` rows from `spans[first]` on, and returns whether all their ids were below
+`size`. A row too long for `out` keeps `front` tokens from its start and the rest from its end.
 """
 
 from typing import Any
 
 import numpy as np
 
-from lexpack.batching.spans import ADDRESS, BASE, LENGTH, array_at
+from lexpack.batching.spans import ADDRESS, BASE, LENGTH, ROOM, array_at
 from lexpack.runtime.buffers import Array
 from lexpack.runtime.kernels import inline, kernel, prefetch
 
@@ -22,48 +21,42 @@ def _source(position: int, front: int, skipped: int) -> int:
 
 
 @kernel
-def longest(spans: Array, first: int, count: int) -> int:
-    """Return the length of the longest of `count` rows."""
-    most = 0
-    for index in range(first, first + count):
-        most = max(most, spans[np.uint64(index), LENGTH])
-    return most
-
-
-@kernel
 def fill_tokens(
     spans: Array, first: int, dtype: Any, size: int, front: int, pad: int, out: Array, mask: Array
-) -> int:
+) -> bool:
     """Write every cell of `out` and `mask`."""
-    width = out.shape[1]
+    width, signs = out.shape[1], 0
     for row in range(len(out)):
         ahead = np.uint64(min(first + row + _ROWS_AHEAD, len(spans) - 1))
-        coming = array_at(spans[ahead, ADDRESS], spans[ahead, LENGTH], dtype)
+        coming = array_at(spans[ahead, ADDRESS], 0, dtype)
         prefetch(coming, 0)
-        prefetch(coming, min(len(coming), width) - 1)
-        ids = array_at(spans[first + row, ADDRESS], spans[first + row, LENGTH], dtype)
-        kept = min(len(ids), width)
-        # Padding the whole row first gives this loop one length, so its end is never mispredicted.
-        for position in range(width):
-            out[row, position] = pad
-            mask[row, position] = position < kept
-        highest = -1
-        for position in range(min(kept, front)):
-            out[row, position] = ids[position]
-            highest = max(highest, ids[position])
-        for position in range(front, kept):
-            token = ids[np.uint64(position + len(ids) - kept)]
-            out[row, np.uint64(position)] = token
-            highest = max(highest, token)
-        if highest >= size:
-            return first + row
-    return -1
+        prefetch(coming, min(spans[ahead, LENGTH], width))
+        span = np.uint64(first + row)
+        length = spans[span, LENGTH]
+        # Reading on into the shard's next rows gives this loop the same length for every row, so
+        # that it vectorises well and its end is never mispredicted.
+        ids = array_at(spans[span, ADDRESS], spans[span, ROOM], dtype)
+        readable = min(width, len(ids))
+        for position in range(readable):
+            token = np.int64(ids[position])
+            token = token if position < length else pad
+            out[row, position] = token
+            mask[row, position] = position < length
+            signs |= size - 1 - token
+        for position in range(readable, width):
+            out[row, position], mask[row, position] = pad, 0
+        if length > width:
+            for position in range(front, width):
+                token = np.int64(ids[np.uint64(position + length - width)])
+                out[row, np.uint64(position)] = token
+                signs |= size - 1 - token
+    return signs >= 0
 
 
 @kernel
 def fill_tags(
     spans: Array, first: int, dtype: Any, size: int, front: int, head: int, tail: int, out: Array
-) -> int:
+) -> bool:
     """Write each tag under its token. The `head` and `tail` tokens of a row have none."""
     for row in range(len(out)):
         tags = array_at(spans[first + row, ADDRESS], spans[first + row, LENGTH], dtype)
@@ -71,9 +64,9 @@ def fill_tags(
         for position in range(kept):
             tag = tags[_source(position, front - head, len(tags) - kept)]
             if tag >= size:
-                return first + row
+                return False
             out[row, head + position] = tag
-    return -1
+    return True
 
 
 @kernel
@@ -91,7 +84,9 @@ def longest_token(spans: Array, first: int, count: int, front: int, width: int) 
 
 
 @kernel
-def fill_characters(spans: Array, first: int, dtype: Any, size: int, front: int, out: Array) -> int:
+def fill_characters(
+    spans: Array, first: int, dtype: Any, size: int, front: int, out: Array
+) -> bool:
     """Write as many of each token's first characters as fit."""
     for row in range(len(out)):
         length = spans[first + row, LENGTH]
@@ -103,28 +98,25 @@ def fill_characters(spans: Array, first: int, dtype: Any, size: int, front: int,
             for place in range(min(offsets[token + 1] - offsets[token], out.shape[2])):
                 character = ids[np.uint64(offsets[token] + place)]
                 if character >= size:
-                    return first + row
+                    return False
                 out[row, position, place] = character
-    return -1
+    return True
 
 
 @kernel
-def fill_label(spans: Array, first: int, dtype: Any, size: int, out: Array) -> int:
-    """Write each row's one label."""
+def fill_label(spans: Array, dtype: Any, out: Array) -> None:
+    """Write the one label of every span, unchecked."""
     for row in range(len(out)):
-        out[row] = array_at(spans[first + row, ADDRESS], 1, dtype)[0]
-        if out[row] >= size:
-            return first + row
-    return -1
+        out[row] = array_at(spans[row, ADDRESS], 1, dtype)[0]
 
 
 @kernel
-def fill_multi_hot(spans: Array, first: int, dtype: Any, size: int, out: Array) -> int:
+def fill_multi_hot(spans: Array, first: int, dtype: Any, size: int, out: Array) -> bool:
     """Write 1 in the column of each of a row's labels."""
     for row in range(len(out)):
         labels = array_at(spans[first + row, ADDRESS], spans[first + row, LENGTH], dtype)
         for place in range(len(labels)):
             if labels[place] >= size:
-                return first + row
+                return False
             out[row, labels[place]] = 1
-    return -1
+    return True

@@ -66,13 +66,13 @@ class Plan:
         return len(self.groups)
 
     def select(self, batches: Array) -> tuple[Array, list[int]]:
-        """Return the rows of these batches end to end, as int64, and how many each batch has."""
+        """Return the rows of these batches end to end, as int64, and the bounds between them."""
         groups = self.groups[batches]
         firsts = self.bounds[groups].astype(np.int64)
         counts = self.bounds[groups + 1].astype(np.int64) - firsts
         offsets = offsets_from(counts)
         positions = np.repeat(firsts - offsets[:-1], counts) + np.arange(offsets[-1])
-        return self.rows[positions].astype(np.int64), counts.tolist()
+        return self.rows[positions].astype(np.int64), offsets.tolist()
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,8 @@
 
 import operator
 import sys
-from collections.abc import Callable, Collection
-from functools import partial
+from collections.abc import Collection, Iterator, Sequence
+from itertools import pairwise
 from typing import Any, TypedDict, Unpack
 
 import numpy as np
@@ -15,16 +15,17 @@ from lexpack.batching.devices import mover
 from lexpack.batching.ngrams import MOST_BUCKETS, fill_ngrams
 from lexpack.batching.spans import LENGTH, Found, RowFinder
 from lexpack.errors import InputError, check_choice, check_whole
-from lexpack.runtime.buffers import Array, narrowest
+from lexpack.runtime.buffers import narrowest
 from lexpack.store.shards import Shards
 
 # What torch's and Hugging Face's losses ignore.
 NO_TAG = -100
+_INT64 = np.dtype(np.int64)
 
 Batch = dict[str, Any]
-# Adds a column's arrays to a batch, given its spans, the first to read and their number. It
-# returns what the filling kernels return.
-_Step = Callable[[Batch, Array, int, int], int]
+# Each batch being made, with where its rows begin and end among those found. One stage for each
+# column adds its arrays; the stages are generators, so what is the same for all is worked out once.
+_Stream = Iterator[tuple[Batch, int, int]]
 
 
 class PadOptions(TypedDict, total=False):
@@ -95,39 +96,33 @@ class Padder:
             "ngram_buckets": self._buckets,
         }
         # Tokens go first: characters and tags take their width from them.
-        ordered = sorted(columns, key=lambda column: column.kind != "tokens")
-        named = {column.name: column for column in columns}
-        self._steps = [
-            (each, self._step(each, named[each.follows or each.name])) for each in ordered
-        ]
+        self._columns = sorted(columns, key=lambda column: column.kind != "tokens")
+        self._texts = {each.name: each for each in columns if each.kind == "tokens"}
+        self._fronts = {name: self._front(text) for name, text in self._texts.items()}
 
-    def __call__(self, found: Found, first: int, count: int) -> Batch:
-        """Pad `count` of the found rows, from the one at `first`, into new arrays."""
-        batch: Batch = {}
-        for column, step in self._steps:
-            faulty = step(batch, found.spans[column.name], first, count)
-            if faulty >= 0:
-                raise found.finder.bad_id(found.rows[faulty], column)
-        if "rows" in self._include:
-            batch["rows"] = found.rows[first : first + count].copy()
-        if self._move is not None:
-            for name, array in batch.items():
-                batch[name] = self._move(array)
-        return batch
-
-    def _step(self, column: Column, text: Column) -> _Step:
-        dtype = narrowest(column.size)
-        match column.kind:
-            case "tokens":
-                return partial(self._tokens, column, dtype, self._front(text))
-            case "characters":
-                return partial(self._characters, column, text, dtype, self._front(text))
-            case "tags":
-                return partial(_tags, column, text, dtype, self._front(text))
-            case "label":
-                return partial(_label, column, dtype)
-            case "labels":
-                return partial(_multi_hot, column, dtype)
+    def __call__(self, found: Found, bounds: Sequence[int]) -> Iterator[Batch]:
+        """Yield a batch of new arrays for the found rows between each bound and the next."""
+        stream: _Stream = (({}, first, last) for first, last in pairwise(bounds))
+        for column in self._columns:
+            match column.kind:
+                case "tokens":
+                    stream = self._tokens(stream, found, column, bounds)
+                case "characters":
+                    stream = self._characters(stream, found, column)
+                case "tags":
+                    stream = self._tags(stream, found, column)
+                case "label":
+                    stream = _label(stream, found, column)
+                case "labels":
+                    stream = _multi_hot(stream, found, column)
+        move, has_rows = self._move, "rows" in self._include
+        for batch, first, last in stream:
+            if has_rows:
+                batch["rows"] = found.rows[first:last].copy()
+            if move is not None:
+                for name, array in batch.items():
+                    batch[name] = move(array)
+            yield batch
 
     def _front(self, text: Column) -> int:
         """Return how many tokens a row that is too long keeps from its start."""
@@ -140,73 +135,76 @@ class Padder:
         return text.head + {"head": room, "tail": 0, "both": room - room // 2}[self._truncation]
 
     def _tokens(
-        self,
-        column: Column,
-        dtype: Any,
-        front: int,
-        batch: Batch,
-        spans: Array,
-        first: int,
-        count: int,
-    ) -> int:
-        width = min(max(filling.longest(spans, first, count), self.least_width), self.limit)
-        prefix = column.name.removesuffix("input_ids")
-        ids = batch[column.name] = np.empty((count, width), np.int64)
-        mask = batch[prefix + "attention_mask"] = np.empty((count, width), np.int64)
-        faulty = filling.fill_tokens(
-            spans, first, dtype, column.size, front, column.pad_id, ids, mask
-        )
-        if self._ngrams or "lengths" in self._include:
-            lengths = np.minimum(spans[first : first + count, LENGTH], width)
+        self, stream: _Stream, found: Found, column: Column, bounds: Sequence[int]
+    ) -> _Stream:
+        name, size, pad_id = column.name, column.size, column.pad_id
+        spans, dtype, front = found.spans[name], narrowest(size), self._fronts[name]
+        prefix, has_lengths = name.removesuffix("input_ids"), "lengths" in self._include
+        mask_name = f"{prefix}attention_mask"
+        lengths = np.minimum(spans[:, LENGTH], self.limit)
+        longest = np.maximum.reduceat(lengths, bounds[:-1]) if len(lengths) else [0]
+        widths = np.maximum(longest, self.least_width).tolist()
+        for (batch, first, last), width in zip(stream, widths, strict=True):
+            shape = (last - first, width)
+            ids = batch[name] = np.empty(shape, _INT64)
+            mask = batch[mask_name] = np.empty(shape, _INT64)
+            if not filling.fill_tokens(spans, first, dtype, size, front, pad_id, ids, mask):
+                found.refuse(column)
             if self._ngrams:
-                ngrams = np.zeros((count, width, self._ngrams - 1), np.int64)
-                fill_ngrams(ids, lengths, self._buckets, ngrams)
-                batch[prefix + "ngram_ids"] = ngrams
-            if "lengths" in self._include:
-                batch[prefix + "lengths"] = lengths
-        return faulty
+                ngrams = batch[f"{prefix}ngram_ids"] = np.zeros((*shape, self._ngrams - 1), _INT64)
+                fill_ngrams(ids, lengths[first:last], self._buckets, ngrams)
+            if has_lengths:
+                batch[f"{prefix}lengths"] = lengths[first:last].copy()
+            yield batch, first, last
 
-    def _characters(
-        self,
-        column: Column,
-        text: Column,
-        dtype: Any,
-        front: int,
-        batch: Batch,
-        spans: Array,
-        first: int,
-        count: int,
-    ) -> int:
-        width = batch[text.name].shape[1]
-        depth = self._char_width or filling.longest_token(spans, first, count, front, width) or 1
-        ids = batch[column.name] = np.full((count, width, depth), column.pad_id, np.int64)
-        return filling.fill_characters(spans, first, dtype, column.size, front, ids)
+    def _characters(self, stream: _Stream, found: Found, column: Column) -> _Stream:
+        text = self._texts[str(column.follows)]
+        spans, dtype, front = (
+            found.spans[column.name],
+            narrowest(column.size),
+            self._fronts[text.name],
+        )
+        for batch, first, last in stream:
+            count, width = batch[text.name].shape
+            depth = self._char_width or filling.longest_token(spans, first, count, front, width)
+            ids = batch[column.name] = np.full((count, width, depth or 1), column.pad_id, _INT64)
+            if not filling.fill_characters(spans, first, dtype, column.size, front, ids):
+                found.refuse(column)
+            yield batch, first, last
 
-
-def _tags(
-    column: Column,
-    text: Column,
-    dtype: Any,
-    front: int,
-    batch: Batch,
-    spans: Array,
-    first: int,
-    count: int,
-) -> int:
-    tags = batch[column.name] = np.full(batch[text.name].shape, NO_TAG, np.int64)
-    return filling.fill_tags(spans, first, dtype, column.size, front, text.head, text.tail, tags)
-
-
-def _label(column: Column, dtype: Any, batch: Batch, spans: Array, first: int, count: int) -> int:
-    labels = batch[column.name] = np.empty(count, np.int64)
-    return filling.fill_label(spans, first, dtype, column.size, labels)
+    def _tags(self, stream: _Stream, found: Found, column: Column) -> _Stream:
+        text = self._texts[str(column.follows)]
+        spans, dtype, front = (
+            found.spans[column.name],
+            narrowest(column.size),
+            self._fronts[text.name],
+        )
+        for batch, first, last in stream:
+            tags = batch[column.name] = np.full(batch[text.name].shape, NO_TAG, _INT64)
+            if not filling.fill_tags(
+                spans, first, dtype, column.size, front, text.head, text.tail, tags
+            ):
+                found.refuse(column)
+            yield batch, first, last
 
 
-def _multi_hot(
-    column: Column, dtype: Any, batch: Batch, spans: Array, first: int, count: int
-) -> int:
-    labels = batch[column.name] = np.zeros((count, column.size), np.float32)
-    return filling.fill_multi_hot(spans, first, dtype, column.size, labels)
+def _label(stream: _Stream, found: Found, column: Column) -> _Stream:
+    labels = np.empty(len(found.rows), _INT64)
+    filling.fill_label(found.spans[column.name], narrowest(column.size), labels)
+    if labels.max(initial=-1) >= column.size:
+        found.refuse(column)
+    for batch, first, last in stream:
+        batch[column.name] = labels[first:last].copy()
+        yield batch, first, last
+
+
+def _multi_hot(stream: _Stream, found: Found, column: Column) -> _Stream:
+    spans, dtype = found.spans[column.name], narrowest(column.size)
+    for batch, first, last in stream:
+        labels = batch[column.name] = np.zeros((last - first, column.size), np.float32)
+        if not filling.fill_multi_hot(spans, first, dtype, column.size, labels):
+            found.refuse(column)
+        yield batch, first, last
 
 
 def pad(batch: pa.RecordBatch, columns: Collection[Column], **options: Unpack[PadOptions]) -> Batch:
@@ -214,4 +212,4 @@ def pad(batch: pa.RecordBatch, columns: Collection[Column], **options: Unpack[Pa
     names = batch.schema.names
     present = tuple(column for column in columns if column.name in names)
     found = RowFinder(Shards(batch.schema, [batch]), present).find(np.arange(batch.num_rows))
-    return Padder(present, **options)(found, 0, batch.num_rows)
+    return next(Padder(present, **options)(found, (0, batch.num_rows)))

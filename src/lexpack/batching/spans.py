@@ -5,7 +5,7 @@ handed addresses instead. They come only from offsets that Arrow has validated, 
 long as the `RowFinder` that gave them is alive.
 """
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 import pyarrow as pa
@@ -14,14 +14,15 @@ from numba.extending import intrinsic
 from numba.np.arrayobj import populate_array
 
 from lexpack.batching.columns import Column
-from lexpack.errors import DamagedError
+from lexpack.errors import InputError
 from lexpack.runtime.buffers import Array, Ragged, list_numbers, list_parts, narrowest, numbers
 from lexpack.runtime.kernels import kernel
 from lexpack.store.shards import Shards
 
-# A row's span in one column is three int64: where its items begin, how many there are, and where
-# its shard's ids begin. The items of a row of characters are offsets from that last address.
-ADDRESS, LENGTH, BASE = range(3)
+# A row's span in one column is four int64: the address of its items and their number, then the
+# address of its shard's ids and how many items the shard has from this row on. The items of a row
+# of characters are offsets into those ids.
+ADDRESS, LENGTH, BASE, ROOM = range(4)
 
 
 def _array_at(typing_context: Any, address: Any, count: Any, dtype: Any) -> Any:
@@ -76,11 +77,11 @@ class Cells(NamedTuple):
             return np.ones(len(self.ids), np.int32)
         return self.offsets[1:] - self.offsets[:-1]
 
-    def addresses(self) -> tuple[int, int, int, int]:
-        """Return the addresses of the offsets (0 if none), items and ids, and an item's size."""
+    def layout(self) -> tuple[int, int, int, int, int]:
+        """Return the addresses of the offsets (0 if none), items and ids; item size and count."""
         items = self.ids if self.token_offsets is None else self.token_offsets
         offsets = 0 if self.offsets is None else self.offsets.ctypes.data
-        return offsets, items.ctypes.data, self.ids.ctypes.data, items.itemsize
+        return offsets, items.ctypes.data, self.ids.ctypes.data, items.itemsize, len(items)
 
 
 class Found(NamedTuple):
@@ -88,32 +89,41 @@ class Found(NamedTuple):
 
     rows: Array
     spans: dict[str, Array]
+    shards: Array
     finder: "RowFinder"
+
+    def refuse(self, column: Column) -> NoReturn:
+        """Raise for the shard in which a kernel met an id that is too high."""
+        for shard in sorted(set(self.shards.tolist())):
+            self.finder.check_ids(shard, column)
+        raise InputError(f"The padding id of {column.name} is not below {column.size}.")
 
 
 @kernel
 def _find_shards(starts: Array, rows: Array, out: Array) -> None:
-    # A bisection without branches: shuffled rows make NumPy's mispredict at every step.
-    for index in range(len(rows)):
-        low, size = 0, len(starts) - 1
-        while size > 1:
-            half = size >> 1
-            low += half * (starts[np.uint64(low + half)] <= rows[index])
-            size -= half
-        out[index] = low
+    # All rows bisect in step and without a branch, which shuffled rows would always mispredict.
+    size = len(starts) - 1
+    while size > 1:
+        half = size >> 1
+        for index in range(len(rows)):
+            is_beyond = (starts[np.uint64(out[index] + half)] - 1 - rows[index]) >> 63
+            out[index] += half & is_beyond
+        size -= half
 
 
 @kernel
-def _find_spans(addresses: Array, starts: Array, rows: Array, shards: Array, out: Array) -> None:
+def _find_spans(layouts: Array, starts: Array, rows: Array, shards: Array, out: Array) -> None:
     for index in range(len(rows)):
         shard = np.uint64(shards[index])
+        offsets, items, item_size = layouts[shard, 0], layouts[shard, 1], layouts[shard, 3]
         first, length = rows[index] - starts[shard], 1
-        if addresses[shard, 0]:
-            ends = array_at(addresses[shard, 0] + 4 * first, 2, np.int32)
+        if offsets:
+            ends = array_at(offsets + 4 * first, 2, np.int32)
             first, length = ends[0], ends[1] - ends[0]
-        out[index, ADDRESS] = addresses[shard, 1] + first * addresses[shard, 3]
+        out[index, ADDRESS] = items + first * item_size
         out[index, LENGTH] = length
-        out[index, BASE] = addresses[shard, 2]
+        out[index, BASE] = layouts[shard, 2]
+        out[index, ROOM] = layouts[shard, 4] - first
 
 
 class RowFinder:
@@ -123,7 +133,7 @@ class RowFinder:
         self.shards = shards
         self.columns = columns
         self._cells: dict[int, dict[str, Cells]] = {}
-        self._addresses = np.zeros((len(columns), len(shards), 4), np.int64)
+        self._layouts = np.zeros((len(columns), len(shards), 5), np.int64)
         self._is_open = np.zeros(len(shards), bool)
 
     def cells(self, shard: int) -> dict[str, Cells]:
@@ -131,27 +141,28 @@ class RowFinder:
         if not self._is_open[shard]:
             # setdefault: threads that race must all note the addresses of the arrays that are kept.
             cells = self._cells.setdefault(shard, self._read(shard))
-            self._addresses[:, shard] = [each.addresses() for each in cells.values()]
+            self._layouts[:, shard] = [each.layout() for each in cells.values()]
             self._is_open[shard] = True
         return self._cells[shard]
 
     def find(self, rows: Array) -> Found:
         """Look up int64 positions, all of which the caller knows to be in the corpus."""
-        starts, shards = self.shards.starts, np.empty(len(rows), np.int64)
+        starts, shards = self.shards.starts, np.zeros(len(rows), np.int64)
         _find_shards(starts, rows, shards)
         if not self._is_open.all():
             for shard in set(shards[~self._is_open[shards]].tolist()):
                 self.cells(shard)
         spans = {}
-        for column, addresses in zip(self.columns, self._addresses, strict=True):
-            spans[column.name] = np.empty((len(rows), 3), np.int64)
-            _find_spans(addresses, starts, rows, shards, spans[column.name])
-        return Found(rows, spans, self)
+        for column, layouts in zip(self.columns, self._layouts, strict=True):
+            spans[column.name] = np.empty((len(rows), 4), np.int64)
+            _find_spans(layouts, starts, rows, shards, spans[column.name])
+        return Found(rows, spans, shards, self)
 
-    def bad_id(self, row: int, column: Column) -> DamagedError:
-        """Return the error to raise for a row with an id that its vocabulary does not have."""
-        shard = int(np.searchsorted(self.shards.starts, row, side="right")) - 1
-        return self.shards.damaged(shard, f"{column.name} has an id of {column.size} or more")
+    def check_ids(self, shard: int, column: Column) -> None:
+        """Read a column of a shard, and refuse an id that its vocabulary does not have."""
+        ids = self.cells(shard)[column.name].ids
+        if len(ids) and int(ids.max()) >= column.size:
+            raise self.shards.damaged(shard, f"{column.name} has an id of {column.size} or more")
 
     def _read(self, shard: int) -> dict[str, Cells]:
         batch = self.shards[shard]

@@ -126,7 +126,10 @@ class Corpus(Sequence[Item]):
     def column(self, name: str) -> Array:
         """Return a column of single labels, as int64."""
         check_choice("column", name, [each.name for each in self.columns if each.kind == "label"])
-        parts = [self._checked_ids(shard, self._named[name]) for shard in range(len(self.shards))]
+        parts = []
+        for shard in range(len(self.shards)):
+            self.finder.check_ids(shard, self._named[name])
+            parts.append(self.finder.cells(shard)[name].ids)
         return np.concatenate([np.zeros(0, np.int64), *parts])
 
     def lengths(self, column: str = "input_ids") -> Array:
@@ -239,17 +242,11 @@ class Corpus(Sequence[Item]):
         text = self._named[column]
         return count_tokens(self.blocks(column), text, self.vocab[text.namespace])
 
-    def _checked_ids(self, shard: int, column: Column) -> Array:
-        ids = self.finder.cells(shard)[column.name].ids
-        if len(ids) and int(ids.max()) >= column.size:
-            raise self.finder.bad_id(self._starts[shard], column)
-        return ids
-
     def _cells(self, shard: int) -> dict[str, Cells]:
         """Return a shard's columns. The first call for a shard checks all of its ids."""
         if shard not in self._checked:
             for column in self.columns:
-                self._checked_ids(shard, column)
+                self.finder.check_ids(shard, column)
             self._checked[shard] = self.finder.cells(shard)
         return self._checked[shard]
 
