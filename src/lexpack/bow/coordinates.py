@@ -1,0 +1,148 @@
+"""UCI and Matrix Market files: their headers, and writing their `document word weight` lines."""
+
+import io
+from collections.abc import Callable
+from typing import IO
+
+import numpy as np
+
+from lexpack.bow.block import Block, in_parallel
+from lexpack.bow.documents import blocks_of
+from lexpack.bow.entries import Header, read_entries
+from lexpack.bow.lines import NEWLINE, SPACE, Lines, shown
+from lexpack.bow.rows import Rows
+from lexpack.errors import InputError
+from lexpack.runtime.buffers import Array
+from lexpack.runtime.kernels import inline, kernel
+
+_ZERO, _MINUS = b"0-"
+# The only kind that gensim reads.
+_MM_BANNER = "%%MatrixMarket matrix coordinate real general"
+
+
+def read_uci(lines: Lines) -> tuple[Rows, int]:
+    """Return a UCI file's documents and width."""
+    documents, dim, entries = (
+        lines.next_numbers(1, f"the number of {what}")[0]
+        for what in ("documents", "words", "entries")
+    )
+    return read_entries(lines, Header(documents, dim, entries, lines.read)), dim
+
+
+def read_mm(lines: Lines) -> tuple[Rows, int]:
+    """Return a Matrix Market file's rows and width."""
+    banner = lines.next_line() or b""
+    fields = banner.lower().split(maxsplit=5)
+    if len(fields) != 5 or fields[:2] != [b"%%matrixmarket", b"matrix"] or fields[3] == b"complex":
+        raise lines.error(1, f"expected a line like {_MM_BANNER}, but found {shown(banner)}.")
+    layout, field, symmetry = fields[2:]
+    if layout == b"array":
+        documents, dim = sizes = lines.next_numbers(2, "rows and columns", b"%")
+        entries = documents * dim
+    else:
+        documents, dim, entries = sizes = lines.next_numbers(3, "rows, columns and entries", b"%")
+    header = Header(documents, dim, entries, lines.read)
+    if (layout, symmetry) == (b"coordinate", b"general") and field in (b"real", b"integer"):
+        return read_entries(lines, header), dim
+    return _read_with_scipy(lines, header, banner, sizes), dim
+
+
+def _read_with_scipy(lines: Lines, header: Header, banner: bytes, sizes: list[int]) -> Rows:
+    """Read the dense, pattern and symmetric kinds, which cannot be streamed by row."""
+    from scipy.io import mmread
+
+    header.check(lines)
+    body = b"".join(chunk.content for chunk in lines)
+    # SciPy allocates what the header claims, and its parser crashes on NUL or a lopsided triangle.
+    is_lopsided = header.documents != header.dim and not banner.lower().endswith(b"general")
+    if header.entries > 2 * len(body) + 1 or is_lopsided or b"\0" in body:
+        raise lines.error(header.line, f"what follows is not a matrix of the sizes {sizes}.")
+    if header.entries == 0 and not body.strip():
+        return Rows([Block.empty(header.documents)])
+    # Blank comments keep the line numbers in SciPy's messages right.
+    head = banner + b"\n%" * (header.line - 2) + f"\n{' '.join(map(str, sizes))}\n".encode()
+    try:
+        return Rows(blocks_of(mmread(io.BytesIO(head + body)), header.dim))
+    except (OverflowError, ValueError) as error:
+        raise InputError(f"{lines.path} is not valid Matrix Market: {error}") from None
+
+
+def write_uci(file: IO[bytes], rows: Rows, dim: int, ready: Callable[[Block], Block]) -> None:
+    """Write the blocks as `ready` makes them, under a header padded as gensim pads it."""
+    sizes = (len(rows), dim, _count_entries(rows, ready))
+    file.write("".join(f"{size:<20}\n" for size in sizes).encode())
+    _write_entries(file, rows, dim, ready)
+
+
+def write_mm(file: IO[bytes], rows: Rows, dim: int, ready: Callable[[Block], Block]) -> None:
+    """Write the blocks as `ready` makes them. Floats read back exactly."""
+    file.write(f"{_MM_BANNER}\n{len(rows)} {dim} {_count_entries(rows, ready)}\n".encode())
+    _write_entries(file, rows, dim, ready)
+
+
+def _count_entries(rows: Rows, ready: Callable[[Block], Block]) -> int:
+    """Count ahead, because a compressed file cannot have its header filled in afterwards."""
+    blocks = map(ready, rows) if rows.dtype.kind == "f" else rows
+    return sum(len(block.ids) for block in blocks)
+
+
+def _write_entries(file: IO[bytes], rows: Rows, dim: int, ready: Callable[[Block], Block]) -> None:
+    def spell(task: tuple[int, Block]) -> memoryview:
+        first, block = task[0], ready(task[1]).in_order()
+        as_lines = _real_lines if block.weights.dtype.kind == "f" else _whole_lines
+        return as_lines(block, first, dim)
+
+    for content in in_parallel(spell, rows.numbered()):
+        file.write(content)
+
+
+def _real_lines(block: Block, first: int, dim: int) -> memoryview:
+    from scipy.io import mmwrite
+    from scipy.sparse import coo_array
+
+    cells = block.to_csr(dim, np.float64).tocoo()
+    places = (cells.row.astype(np.int64) + first, cells.col)
+    matrix = coo_array((cells.data, places), shape=(first + len(block), dim))
+    mmwrite(buffer := io.BytesIO(), matrix, symmetry="general")
+    buffer.seek(0)
+    while buffer.readline().startswith(b"%"):
+        pass  # Ends having read the line of sizes.
+    return buffer.getbuffer()[buffer.tell() :]
+
+
+def _whole_lines(block: Block, first: int, dim: int) -> memoryview:
+    weights = block.weights.astype(np.int64)
+    widest = max(len(str(weights.min(initial=0))), len(str(weights.max(initial=0))))
+    room = len(f"{first + len(block)} {dim} \n") + widest
+    out = np.empty(len(weights) * room, np.uint8)
+    return out[: _spell(block.ids.copy(), weights, block.offsets.copy(), first, out)].data
+
+
+@kernel
+def _spell(ids: Array, weights: Array, offsets: Array, first: int, out: Array) -> int:
+    end = 0
+    for row in range(len(offsets) - 1):
+        for entry in range(offsets[row], offsets[row + 1]):
+            end = _put(out, end, first + row + 1, SPACE)
+            end = _put(out, end, ids[np.uint64(entry)] + 1, SPACE)
+            weight = weights[np.uint64(entry)]
+            if weight < 0:
+                out[end] = _MINUS
+                end += 1
+            end = _put(out, end, abs(weight), NEWLINE)
+    return end
+
+
+@inline
+def _put(out: Array, start: int, number: int, after: int) -> int:
+    """Write a number that is not negative, and one byte after it. Returns where they end."""
+    value, ten = np.uint64(number), np.uint64(10)
+    end, bound = start + 1, ten
+    while value >= bound:
+        end += 1
+        bound *= ten
+    out[np.uint64(end)] = after
+    for place in range(end - 1, start - 1, -1):
+        out[np.uint64(place)] = np.uint64(_ZERO) + value % ten
+        value //= ten
+    return end + 1

@@ -1,0 +1,263 @@
+"""`BowCorpus`: documents as `(id, weight)` pairs, a sparse matrix or a dense one."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, overload
+
+import numpy as np
+
+from lexpack.bow.block import MAX_DIM, Block
+from lexpack.bow.documents import blocks_of, is_matrix
+from lexpack.bow.rows import Rows
+from lexpack.bow.storage import KIND, StoredRows, store
+from lexpack.bow.words import Words, lexicon_of
+from lexpack.errors import InputError, check_whole, quote
+from lexpack.files.opening import StrPath
+from lexpack.runtime.buffers import Array
+from lexpack.store.publishing import publishing
+from lexpack.vocab.lexicon import Lexicon
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+Document = list[tuple[int, Any]]
+Several = slice | Sequence[int] | Array
+WordsLike = Mapping[Any, Any] | Iterable[str]
+
+
+class BowCorpus(Sequence[Document]):
+    """A read-only sequence of documents, each a list of `(id, weight)`: gensim's corpus protocol.
+
+    Get one from `Corpus.bow`, `Dataset.bow`, `read_bow`, or `create`, `load` and `from_documents`
+    here. Within a document ids are distinct and no weight is zero. A stored corpus is mapped; any
+    other keeps 64 MB in memory and the rest in a temporary file. What you read is your own copy.
+
+    Attributes:
+        dim: the width of the matrix. Every id is below it.
+    """
+
+    def __init__(self, rows: Rows, dim: int, lexicon: Lexicon | None = None) -> None:
+        self._rows, self.dim, self._lexicon = rows, dim, lexicon
+
+    @classmethod
+    def from_documents(
+        cls, documents: Any, *, dim: int | None = None, id2word: WordsLike | None = None
+    ) -> "BowCorpus":
+        """Take any iterable of documents, or a SciPy or NumPy matrix, without storing it.
+
+        A generator is read once. Weights keep their exact values; those of a repeated id are added.
+
+        Args:
+            documents: lists of `(id, weight)`, or a matrix with a row for each document.
+            dim: the width. By default that of the words or the matrix, else the highest id + 1.
+            id2word: words in id order, or a mapping of id to word such as gensim's `Dictionary`.
+                By default those that `documents` carries, if any.
+        """
+        lexicon = _lexicon_carried_by(documents) if id2word is None else lexicon_of(id2word)
+        if dim is None:
+            dim = _width_of(documents) if lexicon is None else len(lexicon)
+        if dim is not None:
+            check_whole("dim", dim, 0)
+            if dim > MAX_DIM:
+                raise InputError(f"dim is {dim}, and lexpack holds up to {MAX_DIM} columns.")
+            if lexicon is not None and len(lexicon) != dim:
+                raise InputError(f"dim is {dim}, but there are {len(lexicon)} words, one a column.")
+        if isinstance(documents, BowCorpus):
+            documents.verify()  # A copy's new checksums must not vouch for damaged rows.
+            if dim == documents.dim and id2word is None:
+                return documents
+            documents = documents._rows
+        rows = Rows(blocks_of(documents, dim))
+        if dim is None:
+            dim = max((int(block.ids.max(initial=-1)) for block in rows), default=-1) + 1
+        return cls(rows, int(dim), lexicon)
+
+    @classmethod
+    def create(
+        cls,
+        path: StrPath,
+        documents: Any,
+        *,
+        dim: int | None = None,
+        shard_size: int = 4096,
+        dense: bool = False,
+        overwrite: bool = False,
+        id2word: WordsLike | None = None,
+    ) -> "BowCorpus":
+        """Store documents in the folder `path`, whole or not at all, and open them.
+
+        `documents`, `dim` and `id2word` are as in `from_documents`. Each shard but the last has
+        `shard_size` rows, kept sparse unless `dense`; reading is the same either way.
+        """
+        check_whole("shard_size", shard_size, 1)
+        with publishing(Path(path), KIND, overwrite=overwrite) as draft:
+            given = cls.from_documents(documents, dim=dim, id2word=id2word)
+            rows = store(draft, given._rows, given.dim, given.lexicon, int(shard_size), bool(dense))
+        return cls(rows, rows.dim)
+
+    @classmethod
+    def load(cls, path: StrPath) -> "BowCorpus":
+        """Open a stored matrix without reading its rows."""
+        rows = StoredRows.open(Path(path))
+        return cls(rows, rows.dim)
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __iter__(self) -> Iterator[Document]:
+        for block in self._rows:
+            yield from block.pairs(self.dtype)
+
+    @overload
+    def __getitem__(self, rows: int) -> Document: ...
+    @overload
+    def __getitem__(self, rows: Several) -> list[Document]: ...
+    def __getitem__(self, rows: int | Several) -> Document | list[Document]:
+        documents = list(self._take(rows).pairs(self.dtype))
+        return documents[0] if _is_one(rows) else documents
+
+    def __repr__(self) -> str:
+        place = f" at {self.path}" if self.path else ""
+        return f"<BowCorpus of {len(self):,} documents and {self.dim:,} words{place}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return BowCorpus, (self._rows, self.dim, self._lexicon)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self), self.dim
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """The type of the weights: int64 for whole numbers, else float32 or float64 as given."""
+        return self._rows.dtype
+
+    @property
+    def path(self) -> Path | None:
+        """The folder of a stored matrix."""
+        return self._rows.stored.root if isinstance(self._rows, StoredRows) else None
+
+    @cached_property
+    def lexicon(self) -> Lexicon | None:
+        """The id of each word, or None where the columns have no words."""
+        return self._rows.lexicon() if isinstance(self._rows, StoredRows) else self._lexicon
+
+    @cached_property
+    def id2word(self) -> Words:
+        """The word of each id, for gensim's `id2word=` and `dictionary=`."""
+        return Words(self._rows, self.dim, self.lexicon)
+
+    def sparse(self, rows: int | Several | None = None) -> "csr_array[Any, tuple[int, int]]":
+        """Return the chosen documents, or all, as a CSR array with sorted indices.
+
+        It always has two dimensions, as scikit-learn expects: an integer gives one row.
+        """
+        block = Block.join(list(self._rows)) if rows is None else self._take(rows)
+        matrix = block.to_csr(self.dim, self.dtype)
+        matrix.sort_indices()
+        return matrix
+
+    def dense(self, rows: int | Several | None = None) -> Array:
+        """Return the chosen documents, or all, as an array. An integer gives shape `(dim,)`."""
+        positions = self._positions(slice(None) if rows is None else rows)
+        matrix = self._rows.take_dense(positions, self.dim)
+        return matrix[0] if _is_one(rows) else matrix
+
+    def blocks(self) -> Iterator[Block]:
+        """Yield every document in order, as flat `ids`, `weights` and `offsets`. Do not alter them."""
+        return iter(self._rows)
+
+    def write(
+        self,
+        path: StrPath,
+        format: str | None = None,
+        *,
+        round_weights: bool = False,
+        replace_spaces: str | None = None,
+        vocab: StrPath | None = None,
+    ) -> None:
+        """Write a `uci`, `low` or `mm` file, and the words beside it, replacing both.
+
+        The name gives the format unless `format` does, and asks for compression with .gz, .bz2 or
+        .xz. What the format cannot hold is refused, and then no file has changed.
+
+        Args:
+            path: the file to write.
+            format: `"uci"`, `"low"` (GibbsLDA++) or `"mm"` (Matrix Market).
+            round_weights: round each weight to the nearest whole number, as `uci` and `low` need.
+            replace_spaces: what to write for the white space in a word that cannot be held.
+            vocab: where the words go instead. The name `wordmap.txt` gives GibbsLDA++'s layout.
+        """
+        from lexpack.bow.exporting import export  # Reading rows needs no Numba.
+
+        self.verify()
+        export(
+            self._rows,
+            self.dim,
+            self.lexicon,
+            Path(path),
+            format,
+            round_weights=round_weights,
+            replace_spaces=replace_spaces,
+            vocab=None if vocab is None else Path(vocab),
+        )
+
+    def reshard(self, rows: int) -> "BowCorpus":
+        """Regroup a stored matrix into shards of `rows` rows, and return this corpus.
+
+        The old shards stay until the new are in place, so a crash leaves one whole version, and
+        whoever has the old one open goes on reading it.
+        """
+        check_whole("rows", rows, 1)
+        if self.path is None:
+            raise InputError("This corpus has no shards. Store it with BowCorpus.create first.")
+        with publishing(self.path, KIND, overwrite=True) as draft:
+            # Opened under the lock, so that what was stored since we loaded is not undone.
+            now = StoredRows.open(self.path)
+            now.stored.verify()
+            new = store(draft, now, now.dim, now.lexicon(), int(rows), now.is_dense)
+        self.__dict__ = vars(BowCorpus(new, new.dim))
+        return self
+
+    def verify(self) -> None:
+        """Check a stored matrix against its checksums, raising `DamagedError` if it has changed."""
+        if isinstance(self._rows, StoredRows):
+            self._rows.stored.verify()
+
+    def _take(self, rows: int | Several) -> Block:
+        return self._rows.take(self._positions(rows))
+
+    def _positions(self, rows: int | Several) -> Array:
+        if isinstance(rows, slice):
+            return np.arange(*rows.indices(len(self)))
+        chosen = np.asarray(rows)
+        if chosen.dtype == bool and chosen.shape == (len(self),):
+            return np.flatnonzero(chosen)
+        if chosen.ndim > 1 or (chosen.size and chosen.dtype.kind not in "iu"):
+            raise TypeError(f"Choose rows by integer, slice, list or mask, not by {quote(rows)}.")
+        chosen = chosen.reshape(-1)
+        outside = chosen[(chosen < -len(self)) | (chosen >= len(self))]
+        if len(outside):
+            raise IndexError(f"There is no document {outside[0]} in a corpus of {len(self)}.")
+        return chosen.astype(np.int64) % max(len(self), 1)
+
+
+def _is_one(rows: Any) -> bool:
+    return rows is not None and not isinstance(rows, slice) and np.ndim(rows) == 0
+
+
+def _lexicon_carried_by(documents: Any) -> Lexicon | None:
+    if isinstance(documents, BowCorpus):
+        return documents.lexicon
+    for name in ("id2word", "dictionary"):
+        words = getattr(documents, name, None)
+        if isinstance(words, Mapping) and words:
+            return lexicon_of(words)
+    return None
+
+
+def _width_of(documents: Any) -> int | None:
+    if is_matrix(documents):
+        return int(documents.shape[-1])
+    return getattr(documents, "num_terms", None)

@@ -1,0 +1,128 @@
+"""`read_bow`: a UCI, GibbsLDA++ or Matrix Market file, joined to its words."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from lexpack.bow.block import Block, in_parallel
+from lexpack.bow.coordinates import read_mm, read_uci
+from lexpack.bow.corpus import BowCorpus, WordsLike
+from lexpack.bow.lines import open_lines
+from lexpack.bow.low import Splitter, read_low
+from lexpack.bow.names import find_vocab, format_of
+from lexpack.bow.rows import Rows
+from lexpack.bow.wordfiles import is_word_map, looks_like_word_map, parse_word_map, read_words
+from lexpack.bow.words import distinct, lexicon_of
+from lexpack.errors import InputError, option, quote
+from lexpack.files.opening import StrPath, plain_name
+from lexpack.runtime.buffers import Array, number_array, numbers
+from lexpack.runtime.progress import log
+from lexpack.vocab.lexicon import Lexicon
+from lexpack.vocab.vocabulary import Vocabulary
+
+
+def read_bow(
+    path: StrPath,
+    *,
+    format: str | None = None,
+    vocab: StrPath | WordsLike | None = None,
+    split: Splitter | None = None,
+    encoding: str = "utf-8",
+) -> BowCorpus:
+    """Read a bag-of-words file, plain or compressed, or open the folder of a stored matrix.
+
+    The file is read once, on every core, and checked against its header before this returns.
+    Empty documents are kept. Memory is bounded, as `BowCorpus` describes.
+
+    Args:
+        path: the file.
+        format: `"uci"`, `"low"` (GibbsLDA++) or `"mm"` (Matrix Market). By default the name tells.
+        vocab: the words: a list, a mapping, a vocabulary, or a file of any of those, such as
+            `wordmap.txt`. In a `low` file other words are then left out, with a warning. By
+            default the words beside `path` are used; without any, a `low` file's are sorted.
+        split: for `low`, a function from a line, as `str` without its end, to its words.
+        encoding: of the file and of its words.
+    """
+    path = Path(path)
+    if not path.exists():
+        raise InputError(f"{path} does not exist.")
+    if path.is_dir() and (format, vocab, split) == (None, None, None):
+        return BowCorpus.load(path)
+    if path.is_dir():
+        raise InputError(f"{path} is a folder; a format or words can be given only for a file.")
+    format = format_of(path, format)
+    if split is not None and format != "low":
+        raise InputError(f"split= is for low files, and {path} is read as {format}.")
+
+    lexicon, source = None, vocab
+    if vocab is not None:
+        lexicon = _given_words(vocab, encoding)
+    elif source := find_vocab(path, format):
+        lexicon = Lexicon(distinct(read_words(source, encoding)))
+    source = Path(source) if isinstance(source, str | os.PathLike) else None
+
+    with open_lines(path, encoding) as lines:
+        if format == "low":
+            rows, found = read_low(lines, split)
+            return _numbered(path, rows, found, lexicon, may_grow=vocab is None)
+        rows, dim = (read_uci if format == "uci" else read_mm)(lines)
+    if lexicon is None:
+        return BowCorpus(rows, dim)
+    if len(lexicon) > dim and source and source.name.startswith("vocab.") and format == "uci":
+        # The UCI repository's headers give the true width; gensim's stop at the highest used id.
+        spare = quote(lexicon.tokens[dim:])
+        log.info("Left out %s: %s has only %d words.", spare, path, dim)
+        lexicon = Lexicon(lexicon.strings[:dim])
+    if len(lexicon) < dim or (len(lexicon) > dim and format == "mm" and vocab is None):
+        raise InputError(
+            f"{path} has {dim} words, but {source or 'the vocabulary'} has {len(lexicon)}. "
+            f"Give the words that belong to it with {option('vocab')}."
+        )
+    return BowCorpus(rows, len(lexicon), lexicon)
+
+
+def _given_words(vocab: StrPath | WordsLike, encoding: str) -> Lexicon:
+    if not isinstance(vocab, str | os.PathLike):
+        return lexicon_of(vocab)
+    path = Path(vocab)
+    if path.is_dir() or plain_name(path).endswith((".json", ".pkl")):
+        return lexicon_of(Vocabulary.load(path))
+    lines = read_words(path, encoding)
+    if is_word_map(path) or looks_like_word_map(lines):
+        return parse_word_map(path, lines)
+    if len(lines) > 1 and all(line.count("\t") == 2 for line in lines[1:]):
+        return lexicon_of(Vocabulary.load(path))  # gensim's Dictionary.save_as_text.
+    return Lexicon(distinct(lines))
+
+
+def _numbered(
+    path: Path, rows: Rows, found: pa.Array, lexicon: Lexicon | None, *, may_grow: bool
+) -> BowCorpus:
+    """Give the words of a `low` file their final ids."""
+    import pyarrow.compute as pc
+
+    lexicon = Lexicon([]) if lexicon is None else lexicon
+    new_ids = lexicon.find(found).astype(np.int32)
+    absent = np.flatnonzero(new_ids < 0)
+    others = found.take(number_array(absent))
+    if may_grow:
+        order = pc.sort_indices(others)
+        new_ids[absent[numbers(order)]] = len(lexicon) + np.arange(len(absent))
+        lexicon = Lexicon(pa.concat_arrays([lexicon.strings, others.take(order)]))
+    elif len(absent) == len(found) > 0:
+        raise InputError(
+            f"No word of {path}, such as {quote(found[:5].to_pylist())}, is among those given, "
+            f"such as {quote(lexicon.tokens[:5])}. Check {option('vocab')}."
+        )
+    elif len(absent):
+        examples = quote(others[:5].to_pylist())
+        log.warning("Left out %d words of %s that were not given: %s.", len(absent), path, examples)
+    blocks = in_parallel(lambda block: _renumbered(block, new_ids), rows)
+    return BowCorpus(Rows(blocks), len(lexicon), lexicon)
+
+
+def _renumbered(block: Block, new_ids: Array) -> Block:
+    ids = new_ids.take(block.ids)
+    return Block(ids, block.weights, block.offsets).where(ids >= 0)

@@ -1,0 +1,176 @@
+"""GibbsLDA++'s list-of-words format: a count, then one line of words for each document."""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from typing import IO
+
+import numpy as np
+import pyarrow as pa
+
+from lexpack.bow.block import Block, in_parallel, spans
+from lexpack.bow.counting import tally
+from lexpack.bow.lines import (
+    CHUNK_BYTES,
+    MAX_LINE_BYTES,
+    NEWLINE,
+    RETURN,
+    SPACE,
+    TAB,
+    Chunk,
+    Lines,
+)
+from lexpack.bow.rows import Rows
+from lexpack.encoding.interning import Interner
+from lexpack.errors import InputError
+from lexpack.runtime.buffers import Array, offsets_from, string_bytes
+from lexpack.runtime.kernels import kernel, load_word
+from lexpack.vocab.lexicon import checked_strings, refuse_bare_string
+
+Splitter = Callable[[str], Iterable[str]]
+_WORD = 8
+
+
+def read_low(lines: Lines, split: Splitter | None) -> tuple[Rows, pa.Array]:
+    """Return the documents, and their words numbered in order of first appearance."""
+    [documents] = lines.next_numbers(1, "the number of documents")
+    chunks = _counted(lines, documents)
+    if split is None:
+        parts = in_parallel(partial(_count_words, lines), chunks)
+    else:  # A user's function need not be safe in threads.
+        parts = (_count_split(lines.text(chunk), split) for chunk in chunks)
+    words = Interner()
+    rows = Rows(
+        Block(words.add_strings(own).astype(np.int32).take(block.ids), block.weights, block.offsets)
+        for block, own in parts
+    )
+    return rows, words.strings()
+
+
+def _counted(lines: Lines, documents: int) -> Iterator[Chunk]:
+    """Yield the lines of the documents. Blank lines count, but for those beyond the last."""
+    header = last_filled = lines.read
+    for chunk in lines:
+        wanted = header + documents + 1 - chunk.first
+        if wanted >= chunk.count:
+            yield chunk
+            continue
+        if filled := chunk.content.rstrip():
+            last_filled = chunk.first + filled.count(b"\n")
+        if wanted > 0:
+            end = np.flatnonzero(chunk.data == NEWLINE)[wanted - 1] + 1
+            yield Chunk(chunk.content[:end], chunk.first, wanted)
+    if not last_filled <= header + documents <= lines.read:
+        found = (last_filled if last_filled > header + documents else lines.read) - header
+        raise lines.error(
+            header,
+            f"the header gives {documents} documents, but the file has {found}, counting blank "
+            "lines as empty ones. Fetch it again if it was cut short, or correct the header.",
+        )
+
+
+def _count_words(lines: Lines, chunk: Chunk) -> tuple[Block, pa.Array]:
+    room = len(chunk.content) // 2 + 1
+    starts, ends = np.empty(room, np.int64), np.empty(room, np.int64)
+    bounds = np.zeros(chunk.count + 1, np.int64)
+    _find_words(chunk.data, starts, ends, bounds)
+    own = Interner()
+    ids = own.add(chunk.data, starts[: bounds[-1]], ends[: bounds[-1]])
+    words = own.strings()
+    try:
+        words.validate(full=True)
+    except pa.ArrowInvalid:
+        lines.text(chunk)  # Raises the error that names the line.
+        raise
+    return tally(ids, bounds, len(words)), words
+
+
+def _count_split(texts: list[str], split: Splitter) -> tuple[Block, pa.Array]:
+    tokens: list[str] = []
+    bounds = [0]
+    for text in texts:
+        refuse_bare_string(found := split(text))
+        tokens.extend(found)
+        bounds.append(len(tokens))
+    own = Interner()
+    ids = own.add_strings(checked_strings(tokens))
+    words = own.strings()
+    return tally(ids, np.array(bounds), len(words)), words
+
+
+@kernel
+def _find_words(data: Array, starts: Array, ends: Array, bounds: Array) -> None:
+    """Split at spaces, tabs and line ends, as GibbsLDA++ does. `data` ends in LF."""
+    count = line = start = 0
+    for position in range(len(data)):
+        byte = data[position]
+        if byte <= SPACE and (byte == SPACE or byte == NEWLINE or byte == TAB or byte == RETURN):
+            starts[np.uint64(count)], ends[np.uint64(count)] = start, position
+            count += position > start
+            start = position + 1
+            if byte == NEWLINE:
+                line += 1
+                bounds[line] = count
+
+
+def write_low(
+    file: IO[bytes], rows: Rows, words: pa.Array, ready: Callable[[Block], Block]
+) -> None:
+    """Write each word as often as its weight in the block that `ready` makes."""
+    data, bounds = string_bytes(words)
+    data = np.concatenate([data, np.zeros(_WORD, np.uint8)])
+    widths = np.diff(bounds) + 1.0
+
+    def measure(task: tuple[int, Block]) -> list[tuple[Block, int]]:
+        first, block = task[0], ready(task[1])
+        if block.weights.min(initial=0) < 0:
+            entry = int(block.weights.argmin())
+            raise InputError(
+                f"Document {first + block.row_of(entry)} has the weight {block.weights[entry]}, "
+                "and a word cannot be written fewer than 0 times. Write Matrix Market instead."
+            )
+        # In floats, which an absurd weight cannot wrap around.
+        ends = np.concatenate([[0], np.cumsum(widths.take(block.ids) * block.weights)])
+        sizes = np.maximum(np.diff(ends[block.offsets]), 1)
+        if sizes.max() > MAX_LINE_BYTES:
+            raise InputError(
+                f"Document {first + int(sizes.argmax())} would be a line of {sizes.max():.0f} "
+                "bytes, past the limit of 64 MB. Write UCI or Matrix Market instead."
+            )
+        offsets = offsets_from(sizes.astype(np.int64))
+        runs = spans(offsets, 4 * CHUNK_BYTES)
+        return [(block[run], offsets[run.stop] - offsets[run.start]) for run in runs]
+
+    def spell(task: tuple[Block, int]) -> memoryview:
+        block, size = task
+        out = np.empty(size + _WORD, np.uint8)
+        counts = block.weights.astype(np.int32)
+        _repeat_words(block.ids.copy(), counts, block.offsets, data, bounds, out)
+        return out[:size].data
+
+    file.write(b"%d\n" % len(rows))
+    tasks = (task for tasks in in_parallel(measure, rows.numbered()) for task in tasks)
+    for content in in_parallel(spell, tasks):
+        file.write(content)
+
+
+@kernel
+def _repeat_words(
+    ids: Array, counts: Array, offsets: Array, data: Array, bounds: Array, out: Array
+) -> None:
+    """`data` and `out` have 8 spare bytes, so that a word is copied 8 bytes at a time."""
+    end = 0
+    for row in range(len(offsets) - 1):
+        line = end
+        for entry in range(offsets[row], offsets[row + 1]):
+            id = np.uint32(ids[np.uint64(entry)])
+            start, width = bounds[id], bounds[id + np.uint32(1)] - bounds[id]
+            for _ in range(counts[np.uint64(entry)]):
+                for done in range(0, width, _WORD):
+                    # The compiler makes one store of these eight.
+                    eight = load_word(data, start + done)
+                    for place in range(_WORD):
+                        out[np.uint64(end + done + place)] = eight >> np.uint64(8 * place)
+                out[np.uint64(end + width)] = SPACE
+                end += width + 1
+        end = max(end, line + 1)
+        out[end - 1] = NEWLINE
