@@ -1,0 +1,160 @@
+"""Kernels that find the rows in a block of a vector file, without reading their numbers."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from llvmlite import ir
+from numba.core import types
+from numba.extending import intrinsic
+
+from lexpack.runtime.buffers import Array
+from lexpack.runtime.kernels import inline, kernel, trailing_zeros
+
+_SPACE, _LF, _CR, _TAB = b" \n\r\t"
+_ZERO, _NINE, _PLUS, _MINUS, _POINT, _E = b"09+-.e"
+
+
+class Rows(NamedTuple):
+    """Where each row lies in its block.
+
+    Attributes:
+        starts: the first byte of the word.
+        word_ends: the end of the word, which is all that comes before the vector.
+        ends: the end of the vector.
+        surplus: how many more fields there are than one word and a vector; negative for fewer.
+        stem_ends: where a word that goes on with numbers alone, as in `route 66`, has its first
+            space, since that may be a row too wide. Elsewhere, the end of the word.
+        lines: the line number, or in a binary file the row number.
+    """
+
+    starts: Array
+    word_ends: Array
+    ends: Array
+    surplus: Array
+    stem_ends: Array
+    lines: Array
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _compare_64(typing_context: Any, data: Any, position: Any, byte: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        lanes = ir.VectorType(ir.IntType(8), 64)
+        array = context.make_array(data)(context, builder, arguments[0])
+        address = builder.bitcast(builder.gep(array.data, [arguments[1]]), lanes.as_pointer())
+        wanted = ir.Constant(lanes, [byte.literal_value] * 64)
+        equal = builder.icmp_unsigned("==", builder.load(address, align=1), wanted)
+        return builder.bitcast(equal, ir.IntType(64))
+
+    if isinstance(byte, types.IntegerLiteral):
+        return types.uint64(data, types.intp, byte), generate
+    return None
+
+
+@inline
+def _separators(data: Array, position: int) -> tuple[Any, Any]:
+    """Return a bit for each space, and one for each line end, in the 64 bytes at `position`."""
+    if position + 64 <= len(data):
+        return _compare_64(data, position, 32), _compare_64(data, position, 10)
+    spaces = line_ends = np.uint64(0)
+    for index in range(position, len(data)):
+        spaces |= np.uint64(data[index] == _SPACE) << np.uint64(index - position)
+        line_ends |= np.uint64(data[index] == _LF) << np.uint64(index - position)
+    return spaces, line_ends
+
+
+@inline
+def _count_bits(bits: Any) -> int:
+    count = 0
+    while bits:  # LLVM turns this loop into one instruction.
+        bits &= bits - np.uint64(1)
+        count += 1
+    return count
+
+
+@inline
+def _scan_line(data: Array, position: int) -> tuple[int, int]:
+    """Return where the line ends, or -1 if it does not, and how many runs of spaces it holds."""
+    one, carried, gaps = np.uint64(1), np.uint64(0), 0
+    while position < len(data):
+        spaces, line_ends = _separators(data, position)
+        openers = spaces & ~(spaces << one | carried)
+        if line_ends:
+            gaps += _count_bits(openers & (line_ends ^ (line_ends - one)))
+            return position + trailing_zeros(line_ends), gaps
+        gaps += _count_bits(openers)
+        carried = spaces >> np.uint64(63)
+        position += 64
+    return -1, gaps
+
+
+@inline
+def _opens_gap(data: Array, start: int, position: int) -> bool:
+    return data[position] == _SPACE and (position == start or data[position - 1] != _SPACE)  # type: ignore[no-any-return]
+
+
+@inline
+def _measure_word(data: Array, start: int, end: int, surplus: int) -> tuple[int, int]:
+    """Return the ends of the word and of its stem, where the word holds `surplus` gaps."""
+    position, gaps, stem_end, is_numeric = start, 0, end, True
+    while position < end:
+        byte = data[position]
+        if _opens_gap(data, start, position):
+            stem_end = min(stem_end, position)
+            gaps += 1
+            if gaps > surplus:
+                break
+        elif gaps and byte != _SPACE and not _ZERO <= byte <= _NINE:
+            is_numeric &= byte in (_PLUS, _MINUS, _POINT) or byte | 32 == _E
+        position += 1
+    if position == start:  # A word of spaces keeps all but the one that separates.
+        while position + 1 < end and data[position + 1] == _SPACE:
+            position += 1
+        return position, position
+    is_numeric &= _ZERO <= data[position - 1] <= _NINE
+    return position, stem_end if is_numeric else position
+
+
+@kernel
+def split_text(
+    data: Array, position: int, line: int, width: int, rows: Rows
+) -> tuple[int, int, int]:
+    """Fill `rows` with whole lines. Return how many, and the position and line that come next."""
+    count = 0
+    while count < len(rows.starts):
+        start = position
+        end, gaps = _scan_line(data, start)
+        if end < 0:
+            break
+        position = end + 1
+        while end > start and data[end - 1] in (_SPACE, _CR, _TAB):
+            end -= 1
+            gaps -= _opens_gap(data, start, end)
+        if end > start:
+            word_end, stem_end = _measure_word(data, start, end, gaps - width)
+            rows.starts[count], rows.word_ends[count], rows.ends[count] = start, word_end, end
+            rows.surplus[count], rows.stem_ends[count] = gaps - width, stem_end
+            rows.lines[count] = line
+            count += 1
+        line += 1
+    return count, position, line
+
+
+@kernel
+def split_binary(
+    data: Array, position: int, line: int, width: int, rows: Rows
+) -> tuple[int, int, int]:
+    """Like `split_text`, for rows of a word, a space, `width` float32 and perhaps a newline."""
+    count = 0
+    while count < len(rows.starts):
+        while position < len(data) and data[position] == _LF:
+            position += 1
+        word_end = position
+        while word_end < len(data) and data[word_end] != _SPACE:
+            word_end += 1
+        end = word_end + 1 + 4 * width
+        if end > len(data):
+            break
+        rows.starts[count], rows.word_ends[count], rows.ends[count] = position, word_end, end
+        rows.surplus[count], rows.stem_ends[count], rows.lines[count] = 0, word_end, line
+        count, position, line = count + 1, end, line + 1
+    return count, position, line
