@@ -17,7 +17,7 @@ from lexpack.errors import InputError, check_whole, quote
 from lexpack.runtime.buffers import Array
 
 # Rows are looked up about this many at a time, which spreads the cost of a call over many batches.
-_ROWS_AT_ONCE = 8192
+_ROWS_AT_ONCE = 16_384
 _STATE_VERSION = 1
 
 
@@ -93,7 +93,7 @@ class Batches:
     def set_epoch(self, epoch: int) -> None:
         """Choose the next loop's epoch. Naming the present one keeps a loaded position."""
         if _below("epoch", epoch, 2**62) != self.epoch:
-            self._position.move(int(epoch), 0)
+            self._position.seek(int(epoch), 0)
 
     def __len__(self) -> int:
         """The number of batches that this rank takes in the whole of the present epoch."""
@@ -146,9 +146,8 @@ class Batches:
             raise InputError(f"This state is from other settings: {'; '.join(changes)}.")
         seed, epoch = _below("seed", state["seed"], 2**64), _below("epoch", state["epoch"], 2**62)
         cursor = _below("cursor", state["cursor"], self._total(epoch, seed) + 1)
-        record = self._position.record
-        record.seed, record.loop_epoch, record.loop_start = seed, epoch, cursor
-        self._position.move(epoch, cursor)
+        self._position.record.seed = seed
+        self._position.seek(epoch, cursor)
 
     def __repr__(self) -> str:
         ranks = f", rank {self._rank} of {self._world_size}" if self._world_size > 1 else ""

@@ -38,7 +38,7 @@ def fill_tokens(
         ids = array_at(spans[span, ADDRESS], spans[span, ROOM], dtype)
         readable = min(width, len(ids))
         for position in range(readable):
-            token = np.int64(ids[position])
+            token: Any = np.int64(ids[position])
             token = token if position < length else pad
             out[row, position] = token
             mask[row, position] = position < length

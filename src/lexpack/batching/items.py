@@ -46,7 +46,13 @@ def record_batch_of(items: Sequence[Item], columns: Mapping[str, Column]) -> pa.
     for name, column in columns.items():
         if name not in items[0]:
             continue
-        values = [item[name] for item in items]
+        try:
+            values = [item[name] for item in items]
+        except KeyError:
+            raise InputError(f"Every row needs {name}, since the first has it.") from None
+        margin = column.head + column.tail
+        if column.kind == "tokens" and margin and min(map(len, values)) < margin:
+            raise InputError(f"Every row of {name} needs its {margin} start and end tokens.")
         if column.follows is not None:
             if any(len(item.get(column.follows, ())) != len(item[name]) for item in items):
                 raise InputError(f"Each row needs {column.follows} and {name} of the same length.")

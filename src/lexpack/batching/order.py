@@ -45,7 +45,7 @@ def _cut(rows: Array, widths: Array, most_rows: int, most_tokens: int, ends: Arr
     """
     batches = count = width = 0
     for position in range(len(rows)):
-        own = np.int64(widths[rows[position]])
+        own: int = widths[rows[position]]
         if count == 0 or count == most_rows or (count + 1) * max(width, own) > most_tokens:
             batches, count, width = batches + 1, 0, 0
         count, width = count + 1, max(width, own)
@@ -56,7 +56,7 @@ def _cut(rows: Array, widths: Array, most_rows: int, most_tokens: int, ends: Arr
 
 @dataclass(frozen=True)
 class Plan:
-    """An epoch. Group `g` is `rows[bounds[g]:bounds[g + 1]]`, and batch `b` is group `groups[b]`."""
+    """An epoch. Group `g` is `rows[bounds[g]:bounds[g + 1]]`; batch `b` is group `groups[b]`."""
 
     rows: Array
     bounds: Array

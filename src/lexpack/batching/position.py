@@ -62,11 +62,10 @@ class Position:
         """Whether workers began the latest loop and have not all finished it."""
         return any(bytes(self.record.workers))
 
-    def move(self, epoch: int, start: int) -> None:
-        """Make the next loop begin at batch `start` of `epoch`."""
-        record = self.record
-        record.epoch, record.start, record.cursor = epoch, start, start
-        record.workers = type(record.workers)()
+    def seek(self, epoch: int, start: int) -> None:
+        """Forget the latest loop, and make the next begin at batch `start` of `epoch`."""
+        self._move(epoch, start)
+        self.record.loop_epoch, self.record.loop_start = epoch, start
 
     def begin(self, worker: Any) -> tuple[int, int]:
         """Note that a loop begins here or in `worker`, and return its epoch and first batch."""
@@ -74,7 +73,7 @@ class Position:
         if worker is not None and worker.num_workers > _MOST_WORKERS:
             raise InputError(f"A DataLoader of batches can have at most {_MOST_WORKERS} workers.")
         if worker is None or record.workers[worker.id]:
-            self.move(record.epoch, record.start)  # Forget a loop that was abandoned.
+            self._move(record.epoch, record.start)  # Forget a loop that was abandoned.
         if worker is not None:
             record.workers[worker.id] = _BEGUN
         record.loop_epoch, record.loop_start = record.epoch, record.start
@@ -89,4 +88,9 @@ class Position:
             record.workers[worker.id] = _FINISHED
             if set(record.workers[: worker.num_workers]) != {_FINISHED}:
                 return
-        self.move(epoch + 1, 0)
+        self._move(epoch + 1, 0)
+
+    def _move(self, epoch: int, start: int) -> None:
+        record = self.record
+        record.epoch, record.start, record.cursor = epoch, start, start
+        record.workers = type(record.workers)()

@@ -172,10 +172,10 @@ class RowFinder:
             own = cells[column.name]
             fits = own.ids.dtype == narrowest(column.size)
             if column.kind == "tokens" and margins[column.name]:
-                fits &= (own.lengths() >= margins[column.name]).all()
+                fits &= not (own.lengths() < margins[column.name]).any()
             elif column.follows is not None:
                 untagged = margins[column.follows] if column.kind == "tags" else 0
-                fits &= (own.lengths() + untagged == cells[column.follows].lengths()).all()
+                fits &= np.array_equal(own.lengths() + untagged, cells[column.follows].lengths())
             if not fits:
                 raise self.shards.damaged(shard, f"{column.name} has a wrong type or length")
         return cells
