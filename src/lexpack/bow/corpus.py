@@ -11,6 +11,7 @@ from lexpack.bow.block import MAX_DIM, Block
 from lexpack.bow.documents import blocks_of, is_matrix
 from lexpack.bow.rows import Rows
 from lexpack.bow.storage import KIND, StoredRows, store
+from lexpack.bow.weights import as_counts, spelled_out
 from lexpack.bow.words import Words, lexicon_of
 from lexpack.errors import InputError, check_whole, quote
 from lexpack.files.opening import StrPath
@@ -165,8 +166,14 @@ class BowCorpus(Sequence[Document]):
         return matrix[0] if _is_one(rows) else matrix
 
     def blocks(self) -> Iterator[Block]:
-        """Yield every document in order, as flat `ids`, `weights` and `offsets`. Do not alter them."""
+        """Yield all documents in order, as flat `ids`, `weights` and `offsets`. These are views."""
         return iter(self._rows)
+
+    def token_lists(self, *, round_weights: bool = False) -> Iterator[list[str]]:
+        """Yield each document as its words, each repeated by its count. `build` takes these."""
+        ready = as_counts(self._rows, "token lists", round_weights)
+        words = np.array(list(self.id2word.values()), object)
+        return (tokens for block in self._rows for tokens in spelled_out(ready(block), words))
 
     def write(
         self,
@@ -234,7 +241,8 @@ class BowCorpus(Sequence[Document]):
         chosen = np.asarray(rows)
         if chosen.dtype == bool and chosen.shape == (len(self),):
             return np.flatnonzero(chosen)
-        if chosen.ndim > 1 or (chosen.size and chosen.dtype.kind not in "iu"):
+        is_whole = chosen.dtype.kind in "iu" or type(rows) is int or not chosen.size
+        if chosen.ndim > 1 or isinstance(rows, tuple) or not is_whole:
             raise TypeError(f"Choose rows by integer, slice, list or mask, not by {quote(rows)}.")
         chosen = chosen.reshape(-1)
         outside = chosen[(chosen < -len(self)) | (chosen >= len(self))]

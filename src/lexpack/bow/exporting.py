@@ -1,25 +1,24 @@
 """Writing a corpus and its words in another tool's format, or saying what does not fit."""
 
 import re
-from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
-from lexpack.bow.block import WHOLE_LIMIT, Block
 from lexpack.bow.coordinates import write_mm, write_uci
 from lexpack.bow.low import write_low
 from lexpack.bow.names import companion, format_of, repository_vocab
 from lexpack.bow.rows import Rows
+from lexpack.bow.weights import as_counts, as_given
 from lexpack.bow.wordfiles import is_word_map, trimmed, write_words
 from lexpack.bow.words import distinct
 from lexpack.errors import InputError, option, quote
 from lexpack.files.opening import is_archive
 from lexpack.files.replacing import replacing
 from lexpack.runtime.buffers import number_array, strings_of
-from lexpack.runtime.progress import log
+from lexpack.runtime.progress import log, track
 from lexpack.vocab.lexicon import Lexicon
 
 # What cannot be in a word that others stand beside, and in one on a line of its own.
@@ -42,7 +41,7 @@ def export(
     format = format_of(path, format)
     if is_archive(path):
         raise InputError(f"{path} names an archive. To compress, end the name in .gz, .bz2 or .xz.")
-    ready = _weights_for(rows, format, round_weights)
+    ready = as_counts(rows, format, round_weights) if format != "mm" or round_weights else as_given
     sidecar = companion(path, ".vocab")
     places = {place: False for place in (sidecar, repository_vocab(path)) if place}
     stale = [companion(path, ".index")]  # gensim would seek to the offsets of the replaced file.
@@ -58,7 +57,7 @@ def export(
     else:
         words = _writable(lexicon, format == "low" or any(places.values()), replace_spaces)
 
-    with ExitStack() as files:
+    with track(f"Writing {path.name}"), ExitStack() as files:
         for place, as_map in places.items():
             write_words(files.enter_context(replacing(place)), words, as_map=as_map)
         file = files.enter_context(replacing(path))
@@ -70,29 +69,6 @@ def export(
         if place.is_file() and place not in places:
             place.unlink()
             log.warning("Removed %s, which described the file that was replaced.", place)
-
-
-def _weights_for(rows: Rows, format: str, round_weights: bool) -> Callable[[Block], Block]:
-    """Check the weights, and return what makes a block ready to write."""
-    if rows.dtype.kind != "f" or (format == "mm" and not round_weights):
-        return lambda block: block
-    for first, block in rows.numbered():
-        too_large = ~(np.abs(block.weights) < WHOLE_LIMIT)
-        wrong = too_large if round_weights else too_large | (block.weights % 1 != 0)
-        if wrong.any():
-            entry = int(wrong.argmax())
-            rounding = "" if too_large[entry] else f"Round with {option('round_weights')}, or "
-            raise InputError(
-                f"Document {first + block.row_of(entry)} has the weight {block.weights[entry]}, "
-                f"and {format} files hold whole counts below 2**53. "
-                f"{rounding}{'write' if rounding else 'Write'} Matrix Market as it is."
-            )
-    return _rounded
-
-
-def _rounded(block: Block) -> Block:
-    counts = np.rint(block.weights).astype(np.int64)
-    return Block(block.ids, counts, block.offsets).where(counts != 0)
 
 
 def _writable(lexicon: Lexicon, shares_lines: bool, replacement: str | None) -> pa.Array:

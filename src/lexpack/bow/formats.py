@@ -11,14 +11,14 @@ from lexpack.bow.coordinates import read_mm, read_uci
 from lexpack.bow.corpus import BowCorpus, WordsLike
 from lexpack.bow.lines import open_lines
 from lexpack.bow.low import Splitter, read_low
-from lexpack.bow.names import find_vocab, format_of
+from lexpack.bow.names import find_vocab, format_of, is_repository_vocab
 from lexpack.bow.rows import Rows
 from lexpack.bow.wordfiles import is_word_map, looks_like_word_map, parse_word_map, read_words
-from lexpack.bow.words import distinct, lexicon_of
-from lexpack.errors import InputError, option, quote
+from lexpack.bow.words import distinct, lexicon_of, without_specials
+from lexpack.errors import InputError, check_choice, option, quote
 from lexpack.files.opening import StrPath, plain_name
 from lexpack.runtime.buffers import Array, number_array, numbers
-from lexpack.runtime.progress import log
+from lexpack.runtime.progress import log, track
 from lexpack.vocab.lexicon import Lexicon
 from lexpack.vocab.vocabulary import Vocabulary
 
@@ -56,45 +56,50 @@ def read_bow(
     if split is not None and format != "low":
         raise InputError(f"split= is for low files, and {path} is read as {format}.")
 
-    lexicon, source = None, vocab
-    if vocab is not None:
-        lexicon = _given_words(vocab, encoding)
-    elif source := find_vocab(path, format):
-        lexicon = Lexicon(distinct(read_words(source, encoding)))
-    source = Path(source) if isinstance(source, str | os.PathLike) else None
-
-    with open_lines(path, encoding) as lines:
+    words = find_vocab(path, format) if vocab is None else vocab
+    lexicon, is_exact = (None, False) if words is None else _words(words, encoding, vocab is None)
+    with track(f"Reading {path.name}"), open_lines(path, encoding) as lines:
         if format == "low":
             rows, found = read_low(lines, split)
             return _numbered(path, rows, found, lexicon, may_grow=vocab is None)
         rows, dim = (read_uci if format == "uci" else read_mm)(lines)
     if lexicon is None:
         return BowCorpus(rows, dim)
-    if len(lexicon) > dim and source and source.name.startswith("vocab.") and format == "uci":
-        # The UCI repository's headers give the true width; gensim's stop at the highest used id.
-        spare = quote(lexicon.tokens[dim:])
-        log.info("Left out %s: %s has only %d words.", spare, path, dim)
+
+    # gensim's headers stop at the highest id in use, so more words widen the matrix. The UCI
+    # repository's give the true width, and so do ours.
+    source = os.fspath(words) if isinstance(words, str | os.PathLike) else "the vocabulary"
+    if len(lexicon) > dim and format == "uci" and is_repository_vocab(Path(source)):
+        log.info("Left out %s: %s has only %d words.", quote(lexicon.tokens[dim:]), path, dim)
         lexicon = Lexicon(lexicon.strings[:dim])
-    if len(lexicon) < dim or (len(lexicon) > dim and format == "mm" and vocab is None):
+    is_exact |= format == "mm" and vocab is None
+    if len(lexicon) < dim or (is_exact and len(lexicon) > dim):
         raise InputError(
-            f"{path} has {dim} words, but {source or 'the vocabulary'} has {len(lexicon)}. "
+            f"{path} has {dim} words, but {source} has {len(lexicon)}. "
             f"Give the words that belong to it with {option('vocab')}."
         )
     return BowCorpus(rows, len(lexicon), lexicon)
 
 
-def _given_words(vocab: StrPath | WordsLike, encoding: str) -> Lexicon:
-    if not isinstance(vocab, str | os.PathLike):
-        return lexicon_of(vocab)
-    path = Path(vocab)
-    if path.is_dir() or plain_name(path).endswith((".json", ".pkl")):
-        return lexicon_of(Vocabulary.load(path))
-    lines = read_words(path, encoding)
-    if is_word_map(path) or looks_like_word_map(lines):
-        return parse_word_map(path, lines)
-    if len(lines) > 1 and all(line.count("\t") == 2 for line in lines[1:]):
-        return lexicon_of(Vocabulary.load(path))  # gensim's Dictionary.save_as_text.
-    return Lexicon(distinct(lines))
+def _words(words: StrPath | WordsLike, encoding: str, is_plain: bool) -> tuple[Lexicon, bool]:
+    """Also tell whether special tokens were dropped: only an equal width shows that to be right."""
+    if isinstance(words, str | os.PathLike):
+        path = Path(words)
+        is_text = not path.is_dir() and not plain_name(path).endswith((".json", ".pkl"))
+        lines = read_words(path, encoding) if is_text else []
+        if not is_plain and is_text and (is_word_map(path) or looks_like_word_map(lines)):
+            return parse_word_map(path, lines), False
+        is_dictionary = {line.count("\t") for line in lines[1:]} == {2}  # gensim's save_as_text.
+        if is_plain or (is_text and not is_dictionary):
+            return Lexicon(distinct(lines)), False
+        words = Vocabulary.load(path)
+    if isinstance(words, Vocabulary):
+        check_choice("The namespace of words", "tokens", words)
+        words = words["tokens"]
+    if isinstance(words, Lexicon):
+        kept, _ = without_specials(words)
+        return kept, len(kept) < len(words)
+    return lexicon_of(words), False
 
 
 def _numbered(

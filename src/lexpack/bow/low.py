@@ -23,11 +23,15 @@ from lexpack.bow.rows import Rows
 from lexpack.encoding.interning import Interner
 from lexpack.errors import InputError
 from lexpack.runtime.buffers import Array, offsets_from, string_bytes
-from lexpack.runtime.kernels import kernel, load_word
+from lexpack.runtime.kernels import kernel, load_word, trailing_zeros
 from lexpack.vocab.lexicon import checked_strings, refuse_bare_string
 
 Splitter = Callable[[str], Iterable[str]]
 _WORD = 8
+_SEPARATORS = 1 << SPACE | 1 << TAB | 1 << RETURN | 1 << NEWLINE
+_TOP_BITS = np.uint64(0x8080808080808080)
+_PAST_SPACE = np.uint64(0x5F5F5F5F5F5F5F5F)
+_GATHER = np.uint64(0x0002040810204081)  # Multiplying brings the eight top bits together.
 
 
 def read_low(lines: Lines, split: Splitter | None) -> tuple[Rows, pa.Array]:
@@ -73,7 +77,7 @@ def _count_words(lines: Lines, chunk: Chunk) -> tuple[Block, pa.Array]:
     starts, ends = np.empty(room, np.int64), np.empty(room, np.int64)
     bounds = np.zeros(chunk.count + 1, np.int64)
     _find_words(chunk.data, starts, ends, bounds)
-    own = Interner()
+    own = Interner(min(int(bounds[-1]) + 1, 2**14))
     ids = own.add(chunk.data, starts[: bounds[-1]], ends[: bounds[-1]])
     words = own.strings()
     try:
@@ -101,15 +105,26 @@ def _count_split(texts: list[str], split: Splitter) -> tuple[Block, pa.Array]:
 def _find_words(data: Array, starts: Array, ends: Array, bounds: Array) -> None:
     """Split at spaces, tabs and line ends, as GibbsLDA++ does. `data` ends in LF."""
     count = line = start = 0
-    for position in range(len(data)):
-        byte = data[position]
-        if byte <= SPACE and (byte == SPACE or byte == NEWLINE or byte == TAB or byte == RETURN):
-            starts[np.uint64(count)], ends[np.uint64(count)] = start, position
-            count += position > start
-            start = position + 1
-            if byte == NEWLINE:
-                line += 1
-                bounds[line] = count
+    for group in range(0, len(data), 64):
+        # One bit for each byte up to a space, so that no branch waits on where a word ends.
+        candidates = np.uint64(0)
+        for lane in range(0, 64, _WORD):
+            eight = load_word(data, group + lane)
+            low = ~(((eight & ~_TOP_BITS) + _PAST_SPACE) | eight) & _TOP_BITS
+            candidates |= (low * _GATHER >> np.uint64(56)) << np.uint64(lane)
+        while candidates:
+            position = group + trailing_zeros(candidates)
+            candidates &= candidates - np.uint64(1)
+            if position >= len(data):
+                return
+            byte = data[np.uint64(position)]
+            if _SEPARATORS >> byte & 1:
+                starts[np.uint64(count)], ends[np.uint64(count)] = start, position
+                count += position > start
+                start = position + 1
+                if byte == NEWLINE:
+                    line += 1
+                    bounds[line] = count
 
 
 def write_low(
@@ -122,12 +137,6 @@ def write_low(
 
     def measure(task: tuple[int, Block]) -> list[tuple[Block, int]]:
         first, block = task[0], ready(task[1])
-        if block.weights.min(initial=0) < 0:
-            entry = int(block.weights.argmin())
-            raise InputError(
-                f"Document {first + block.row_of(entry)} has the weight {block.weights[entry]}, "
-                "and a word cannot be written fewer than 0 times. Write Matrix Market instead."
-            )
         # In floats, which an absurd weight cannot wrap around.
         ends = np.concatenate([[0], np.cumsum(widths.take(block.ids) * block.weights)])
         sizes = np.maximum(np.diff(ends[block.offsets]), 1)

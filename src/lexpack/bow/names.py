@@ -43,6 +43,11 @@ def repository_vocab(path: Path) -> Path | None:
     return path.with_name(f"vocab.{name[len(_UCI_PREFIX) :]}")
 
 
+def is_repository_vocab(path: Path) -> bool:
+    """Recognise a name such as `vocab.kos.txt`."""
+    return plain_name(path).startswith("vocab.") and plain_name(path).count(".") > 1
+
+
 def find_vocab(path: Path, format: str) -> Path | None:
     """Return the file of words that lies beside a corpus, if there is one."""
     places = [companion(path, ".vocab")]

@@ -61,7 +61,7 @@ class Rows:
         return matrix
 
     def _find(self, rows: Array, order: Array) -> Iterator[tuple[int, Array, Array]]:
-        """Yield each part that has some of `rows`, their places in `rows`, and those in the part."""
+        """Yield each part that has some of `rows`, their places there, and those in the part."""
         ascending = rows[order]
         cuts = np.searchsorted(ascending, self.starts)
         for part in np.flatnonzero(np.diff(cuts)).tolist():

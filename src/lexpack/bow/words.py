@@ -99,11 +99,14 @@ def without_specials(lexicon: Lexicon, others: Iterable[int] = ()) -> tuple[Lexi
 
 
 def lexicon_of(words: Any) -> Lexicon:
-    """Take words in id order, a mapping of id to word or of word to id, or a lexpack vocabulary."""
-    if isinstance(words, Mapping) and isinstance(words.get("tokens"), Lexicon):
-        words = words["tokens"]
+    """Take words in id order, or a mapping of id to word or of word to id."""
     if isinstance(words, Lexicon):
-        return without_specials(words)[0]
+        if (words.pad_id, words.unk_id) != (None, None):
+            raise InputError(
+                "This lexicon has padding or unknown tokens, so its ids are not those of bow(). "
+                "Give bow().id2word for those ids, or the lexicon's .tokens for its own."
+            )
+        return words
     if isinstance(words, str | bytes | set | frozenset) or not isinstance(words, Iterable):
         raise InputError(f"The words are {quote(words)}; give a list, or a mapping of id to word.")
     listed = _in_id_order(words) if isinstance(words, Mapping) else words

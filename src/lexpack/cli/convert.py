@@ -1,0 +1,188 @@
+"""`lexpack convert`."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+import lexpack
+from lexpack.cli.terminal import JsonFlag, OverwriteFlag, note, print_json, printable
+from lexpack.errors import ConflictError, InputError, check_choice, quote
+
+if TYPE_CHECKING:
+    from lexpack.bow.corpus import BowCorpus
+
+_TARGETS = ("uci", "low", "mm", "matrix", "dataset")
+
+
+def _flag(help: str) -> Any:
+    return typer.Option(help=help, show_default=False)
+
+
+def convert(
+    source: Annotated[
+        Path, typer.Argument(metavar="IN", help="A dataset, a matrix, or a uci, low or mm file.")
+    ],
+    out: Annotated[Path, typer.Argument(metavar="OUT", help="The file or folder to write.")],
+    to: Annotated[
+        str | None, _flag("uci, low, mm, matrix or dataset. By default OUT's name tells.")
+    ] = None,
+    format: Annotated[str | None, _flag("uci, low or mm, where IN's name does not tell.")] = None,
+    vocab: Annotated[Path | None, _flag("The words of IN, such as a wordmap.txt.")] = None,
+    labels: Annotated[
+        Path | None, _flag("A line for each document, in place of IN.labels.")
+    ] = None,
+    encoding: Annotated[str, typer.Option(help="Of IN, its words and its labels.")] = "utf-8",
+    split: Annotated[str | None, _flag("The split of a dataset to take; train by default.")] = None,
+    multi_label: Annotated[
+        bool, typer.Option("--multi-label", help="For a dataset: tabs separate several labels.")
+    ] = False,
+    round_weights: Annotated[
+        bool, typer.Option("--round-weights", help="Round weights to the nearest whole number.")
+    ] = False,
+    replace_spaces: Annotated[
+        str | None, _flag("What to write for white space that a word cannot keep.")
+    ] = None,
+    write_vocab: Annotated[
+        Path | None, _flag("Write the words here too; wordmap.txt gives GibbsLDA++'s layout.")
+    ] = None,
+    shard_size: Annotated[int | None, _flag("Rows in each shard of a matrix; 4096.")] = None,
+    dense: Annotated[bool, typer.Option("--dense", help="Store a matrix dense.")] = False,
+    overwrite: OverwriteFlag = False,
+    json: JsonFlag = False,
+) -> None:
+    """Convert between datasets, sharded matrices, and UCI, GibbsLDA++ and Matrix Market files.
+
+    Documents keep their order, empty ones too. Words go to OUT.vocab and labels to OUT.labels.
+    """
+    from lexpack.bow.labels import labels_beside, read_labels, writing_labels
+    from lexpack.bow.names import FORMATS
+    from lexpack.store.manifest import stored_kind
+
+    to = _target(out, to)
+    if to not in FORMATS:
+        _refuse_unused(f"writing a {to}", replace_spaces=replace_spaces, write_vocab=write_vocab)
+    if to == "matrix":
+        _refuse_unused("writing a matrix", round_weights=round_weights)
+    else:
+        _refuse_unused(f"writing {to}", shard_size=shard_size, dense=dense)
+    if to != "dataset":
+        _refuse_unused(f"writing {to}", multi_label=multi_label)
+        for place in (out, labels_beside(out)):
+            is_input = labels is not None and place.resolve() == labels.resolve()
+            if place.is_file() and not overwrite and not is_input:
+                raise ConflictError(f"{place} already exists. To replace it, use --overwrite.")
+
+    lines: Iterable[str] | None = None
+    if stored_kind(source) == "dataset":
+        _refuse_unused("reading a dataset", format=format, vocab=vocab)
+        if to == "dataset":
+            raise InputError(f"{source} is a dataset already. To copy it, copy the folder.")
+        corpus, lines = _from_dataset(source, split)
+    else:
+        _refuse_unused("reading anything but a dataset", split=split)
+        corpus = lexpack.read_bow(source, format=format, vocab=vocab, encoding=encoding)
+        if labels is None and labels_beside(source).is_file():
+            labels = labels_beside(source)
+    if labels is not None:
+        lines = read_labels(labels, len(corpus), encoding)
+
+    if to == "dataset":
+        _to_dataset(corpus, lines, out, multi_label, round_weights, overwrite)
+    elif to == "matrix":
+        layout: dict[str, Any] = {} if shard_size is None else {"shard_size": shard_size}
+        with writing_labels(out, lines):
+            lexpack.BowCorpus.create(out, corpus, dense=dense, overwrite=overwrite, **layout)
+    else:
+        with writing_labels(out, lines):
+            corpus.write(
+                out,
+                to,
+                round_weights=round_weights,
+                replace_spaces=replace_spaces,
+                vocab=write_vocab,
+            )
+
+    if json:
+        print_json({"path": str(out), "format": to, "documents": len(corpus), "words": corpus.dim})
+    else:
+        print(printable(f"{out}: {to}, {len(corpus):,} documents, {corpus.dim:,} words"))
+
+
+def _target(out: Path, to: str | None) -> str:
+    from lexpack.bow.names import named_format
+
+    if to is None:
+        is_folder = out.is_dir() or not out.suffix
+        to = "matrix" if is_folder else named_format(out)
+    if to is None:
+        raise InputError(
+            f"The name {out.name} does not tell its format. Give --to: {', '.join(_TARGETS)}."
+        )
+    check_choice("--to", to, _TARGETS)
+    return to
+
+
+def _refuse_unused(job: str, **options: object) -> None:
+    for name, value in options.items():
+        if value is not None and value is not False:
+            raise InputError(f"--{name.replace('_', '-')} has no use in {job}; leave it out.")
+
+
+def _from_dataset(path: Path, split: str | None) -> "tuple[BowCorpus, Iterable[str] | None]":
+    import numpy as np
+
+    from lexpack.bow.labels import label_lines
+    from lexpack.runtime.buffers import Ragged
+
+    data = lexpack.load(path)
+    if split is None:
+        split = next(iter(data)) if len(data) == 1 else "train"
+        if len(data) > 1 and split in data:
+            note(f"Taking train, of the splits {quote(list(data))}. --split chooses another.")
+    check_choice("--split", split, list(data))
+    corpus = data[split]
+    column = next((each for each in corpus.columns if each.kind in ("label", "labels")), None)
+    if column is None:
+        return corpus.bow(), None
+    blocks: Iterable[Ragged] = (
+        corpus.blocks(column.name)
+        if column.kind == "labels"
+        else [Ragged(corpus.column(column.name), np.arange(len(corpus) + 1))]
+    )
+    return corpus.bow(), label_lines(blocks, data.vocab[column.namespace].tokens)
+
+
+def _to_dataset(
+    corpus: "BowCorpus",
+    lines: Iterable[str] | None,
+    out: Path,
+    multi_label: bool,
+    round_weights: bool,
+    overwrite: bool,
+) -> None:
+    """Build from the words spelled out, so that the dataset's `bow()` has this corpus's ids."""
+    from lexpack.bow.words import distinct
+    from lexpack.vocab.lexicon import PAD, UNK
+
+    def labels_of(line: str) -> str | list[str]:
+        if "\t" in line.strip() and not multi_label:
+            raise InputError(f"{quote(line)} is several labels; use --multi-label.")
+        return line.split("\t") if multi_label and line else [] if multi_label else line
+
+    words = distinct([PAD, UNK, *corpus.id2word.values()])
+    named = lexpack.BowCorpus.from_documents(corpus, id2word=words[2:])
+    counts = [0, 0, *(round(corpus.id2word.cfs.get(id, 0)) for id in range(corpus.dim))]
+    rows: Iterable[Any] = named.token_lists(round_weights=round_weights)
+    if lines is not None:
+        rows = zip(rows, [labels_of(line) for line in lines], strict=True)
+    lexicon = lexpack.Lexicon(words, counts=counts, pad_id=0, unk_id=1)
+    lexpack.build(
+        rows,
+        out,
+        tokenizer="word",
+        vocab=lexpack.Vocabulary({"tokens": lexicon}),
+        multi_label=multi_label,
+        overwrite=overwrite,
+    )
