@@ -1,0 +1,1 @@
+"""Labelled text, in whatever layout it comes, as blocks of Arrow columns."""

@@ -1,0 +1,230 @@
+"""Text files as chunks of whole lines in UTF-8, whatever their compression and encoding."""
+
+import codecs
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from lexpack.errors import InputError, option, quote
+from lexpack.files.opening import is_packed, open_binary
+from lexpack.runtime.buffers import Array, read_only
+from lexpack.sources.scanning import is_utf8
+
+MAX_ROW_BYTES = 64 * 2**20
+_STEP = 2**16
+
+Cutter = Callable[[bytes], int]
+"""Given bytes that begin with a row, returns where their last whole row ends, or 0."""
+
+
+def last_line_end(data: bytes) -> int:
+    return data.rfind(b"\n") + 1
+
+
+def too_long(where: str) -> InputError:
+    return InputError(
+        f"{where}: this row is longer than the limit of {MAX_ROW_BYTES >> 20} MB. "
+        "Check the file's line ends and quotes, or cut the text into several rows."
+    )
+
+
+def undecodable(name: object, error: UnicodeDecodeError, lines_before: int = 0) -> InputError:
+    before = error.object[: error.start].decode(error.encoding, "replace")
+    line = lines_before + before.count("\n") + 1
+    return InputError(
+        f"{name}, line {line}: the bytes {quote(error.object[error.start : error.start + 4])} are "
+        f"not {error.encoding.upper()}. Name the file's encoding with {option('encoding')}, "
+        "such as gb18030 (which includes GBK), cp1252, latin-1 or utf-16."
+    )
+
+
+@dataclass(frozen=True)
+class TextFile:
+    """A file of text. Positions in it count the bytes of its unpacked UTF-8 form.
+
+    Attributes:
+        ends_with_cr: lines end with a lone carriage return, as some spreadsheets save them.
+    """
+
+    path: Path
+    encoding: str = "utf-8"
+    ends_with_cr: bool = False
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether any range of it can be read straight from the disk."""
+        return self.encoding == "utf-8" and not self.ends_with_cr and not is_packed(self.path)
+
+    def size_from(self, start: int) -> int | None:
+        return self.path.stat().st_size - start if self.is_plain else None
+
+    def stream(self, step: int = _STEP, start: int = 0) -> Iterator[bytes]:
+        """Yield the bytes from `start` on. Those of a UTF-8 file are not checked."""
+        decoder = codecs.getincrementaldecoder(self.encoding)()
+        lines, has_more = 0, True
+        with open_binary(self.path) as file:
+            while has_more:
+                data = file.read(step)
+                has_more = bool(data)
+                if self.encoding != "utf-8":
+                    try:
+                        data = decoder.decode(data, not has_more).encode()
+                    except UnicodeDecodeError as error:
+                        raise undecodable(self.path, error, lines) from None
+                    except UnicodeError as error:
+                        raise InputError(
+                            f"{self.path}: {error}; see {option('encoding')}."
+                        ) from None
+                    lines += data.count(b"\n")
+                if start < len(data):
+                    yield data[start:].replace(b"\r", b"\n") if self.ends_with_cr else data[start:]
+                start = max(start - len(data), 0)
+
+    def line_at(self, position: int) -> int:
+        """Return the line, from 1, that holds a position. It reads the file up to there."""
+        line = 1
+        for data in self.stream():
+            line += data.count(b"\n", 0, position)
+            position -= len(data)
+            if position <= 0:
+                break
+        return line
+
+    def chunks(self, start: int, size: int, cut: Cutter | None = None) -> Iterator["Chunk"]:
+        """Cut the file after whole lines, or where `cut` says, about every `size` bytes."""
+        if self.is_plain and cut is None:
+            return self._ranges(start, size)
+        return self._streamed(start, size, cut or last_line_end)
+
+    def _ranges(self, start: int, size: int) -> Iterator["Chunk"]:
+        total = self.path.stat().st_size
+        with self.path.open("rb") as file:
+            while start < total:
+                position = file.seek(min(start + size, total) - 1)
+                if len(file.readline(MAX_ROW_BYTES + 1)) > MAX_ROW_BYTES:
+                    raise too_long(f"{self.path}, line {self.line_at(position)}")
+                stop = max(file.tell(), position + 1)
+                yield Chunk(self, start, stop)
+                start = stop
+
+    def _streamed(self, start: int, size: int, cut: Cutter) -> Iterator["Chunk"]:
+        parts: list[bytes] = []
+        held, wanted = 0, size
+        for part in self.stream(size, start):
+            parts.append(part)
+            held += len(part)
+            if held < wanted:
+                continue
+            data = b"".join(parts)
+            if end := cut(data):
+                yield Chunk(self, start, start + end, None if self.is_plain else data[:end])
+            start, parts, held = start + end, [data[end:]], held - end
+            if held > MAX_ROW_BYTES:
+                raise too_long(f"{self.path}, line {self.line_at(start)}")
+            # Doubling keeps the search for the end of one long row linear.
+            wanted = max(size // 2, min(2 * held, MAX_ROW_BYTES + 1))
+        if held:
+            yield Chunk(self, start, start + held, b"".join(parts))
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """A range of a text file. It carries its bytes where a worker could not seek to them."""
+
+    file: TextFile
+    start: int
+    stop: int
+    carried: bytes | None = None
+
+    @property
+    def size(self) -> int:
+        return self.stop - self.start
+
+    def read(self) -> Array:
+        """Return the bytes, checked to be UTF-8."""
+        if self.carried is not None:
+            data = np.frombuffer(self.carried, np.uint8)
+        else:
+            # Arrow's allocator keeps its pages, so reading into them causes no page faults.
+            data = np.frombuffer(pa.allocate_buffer(self.size), np.uint8)
+            with self.file.path.open("rb") as file:
+                file.seek(self.start)
+                if file.readinto(data.data) != self.size:
+                    raise InputError(f"{self.file.path} changed while it was being read.")
+        if not is_utf8(data):
+            try:
+                data.tobytes().decode()
+            except UnicodeDecodeError as error:
+                raise undecodable(self.file.path, error, self.first_line() - 1) from None
+        return read_only(data)
+
+    def first_line(self) -> int:
+        return self.file.line_at(self.start)
+
+    def lines(self) -> "Lines":
+        """Return the origin in which row `i` is the chunk's line `i`."""
+        return Lines(replace(self, carried=None))
+
+
+@dataclass(frozen=True)
+class Lines:
+    chunk: Chunk
+
+    def locate(self, row: int) -> str:
+        return f"{self.chunk.file.path}, line {self.chunk.first_line() + row}"
+
+
+@dataclass(frozen=True)
+class Head:
+    """The first whole lines of a text file, which decide how it is read.
+
+    Attributes:
+        lines: without their newlines, but with any carriage returns.
+        start: the position of the first, after any byte-order mark.
+    """
+
+    file: TextFile
+    lines: list[str]
+    start: int
+
+    def position(self, line: int) -> int:
+        """Return where the line with this index starts."""
+        return self.start + sum(len(each.encode()) + 1 for each in self.lines[:line])
+
+    def filled(self, most: int) -> list[str]:
+        """Return the first lines that are not blank, without their line ends."""
+        return [line.rstrip("\r") for line in self.lines[: 3 * most] if line.strip()][:most]
+
+
+def read_head(file: TextFile) -> Head:
+    """Read at least 64 KB and 30 lines of a file, unless its lines are very long."""
+    parts: list[bytes] = []
+    newlines = size = 0
+    is_whole = True
+    for part in file.stream():
+        parts.append(part)
+        size += len(part)
+        if size == len(part) and b"\n" not in part and b"\r" in part.rstrip(b"\r"):
+            return read_head(replace(file, ends_with_cr=True))
+        newlines += part.count(b"\n") if newlines or part.strip() else 0
+        if len(part) >= _STEP // 2 and (newlines >= 30 or size > 2**22):
+            is_whole = False
+            break
+    data = b"".join(parts)
+    try:
+        text = codecs.getincrementaldecoder("utf-8")().decode(data, is_whole)
+    except UnicodeDecodeError as error:
+        raise undecodable(file.path, error) from None
+    if max(data[:200:2].count(0), data[1:200:2].count(0)) > max(len(data[:200]) // 3, 2):
+        raise InputError(
+            f"{file.path}, line 1: every other byte is NUL, so this is not UTF-8 text. If it is "
+            f"UTF-16, give utf-16-le or utf-16-be to {option('encoding')}."
+        )
+    lines = text.lstrip("\ufeff").split("\n")
+    marks = len(text) - len(text.lstrip("\ufeff"))
+    if not is_whole and size >= _STEP and len(lines) > 1:
+        lines.pop()  # It may be cut short.
+    return Head(file, lines, 3 * marks)

@@ -1,0 +1,150 @@
+"""Sources that are columns already: Arrow tables, and Parquet and Arrow files."""
+
+import json
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from lexpack.errors import InputError
+from lexpack.files.opening import is_packed, open_binary
+from lexpack.runtime.buffers import string_bytes
+from lexpack.sources.model import ClassList, Origin
+from lexpack.sources.scanning import is_utf8
+from lexpack.sources.tables import SAMPLE_ROWS, Cells, Numbered, Piece, Plan, Reading, Table
+from lexpack.sources.values import is_list
+
+
+@dataclass(frozen=True)
+class _ArraysPiece:
+    columns: Mapping[int, pa.Array]
+    origin: Origin
+    size: int
+
+    def parse(self, plan: Plan) -> Cells:
+        for array in self.columns.values():
+            if not _is_sound(array):
+                raise InputError(
+                    f"{self.origin.locate(0)} or soon after: a string is not UTF-8. "
+                    "Write the table again from decoded text."
+                )
+        return Cells(self.columns, self.origin)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A pickled slice would take its whole buffers along.
+        columns = {at: pa.concat_arrays([array]) for at, array in self.columns.items()}
+        return type(self), (columns, self.origin, self.size)
+
+
+def _is_sound(array: pa.Array) -> bool:
+    try:
+        if array.type not in (pa.string(), pa.large_string()):
+            array.validate(full=True)
+            return True
+        array.view(pa.binary() if array.type == pa.string() else pa.large_binary()).validate(
+            full=True
+        )
+    except pa.ArrowInvalid:
+        return False
+    data, offsets = string_bytes(array)
+    starts = offsets[:-1][offsets[:-1] < offsets[-1]]
+    return is_utf8(data[offsets[0] : offsets[-1]]) and not (data[starts] >> 6 == 2).any()
+
+
+def batches_table(
+    name: str,
+    layout: str,
+    schema: pa.Schema,
+    batches: Callable[[], Iterable[pa.RecordBatch]],
+    first_row: int,
+    narrowed: Callable[[Sequence[int], int], Iterable[pa.RecordBatch]] | None = None,
+) -> Table:
+    """Look at record batches. `narrowed` reads only some columns, about so many rows at a time."""
+    first = next((batch for batch in batches() if len(batch)), None)
+    if first is None:
+        return Table(name, layout, schema.names, [()] * len(schema), lambda plan, size: iter(()))
+
+    def pieces(plan: Plan, size: int) -> Iterator[Piece]:
+        row = first_row
+        step = max(size * len(first) // max(first.select(plan.columns).nbytes, 1), 1)
+        selected = (batch.select(plan.columns) for batch in batches())
+        for batch in narrowed(plan.columns, step) if narrowed else selected:
+            count = max(round(batch.nbytes / size), 1)
+            rows = max(-(-len(batch) // count), 1)
+            for start in range(0, len(batch), rows):
+                columns = dict(zip(plan.columns, batch.slice(start, rows).columns, strict=True))
+                yield _ArraysPiece(
+                    columns, Numbered(f"{name}, row", row + start), batch.nbytes // count
+                )
+            row += len(batch)
+
+    sample = [_sample(column[:SAMPLE_ROWS]) for column in first.columns]
+    return Table(name, layout, schema.names, sample, pieces, None, _classes(schema, name))
+
+
+def _sample(column: pa.Array) -> list[Any]:
+    kind = column.type.value_type if is_list(column.type) else column.type
+    if not (kind.num_fields or pa.types.is_temporal(kind) or "binary" in str(kind)):
+        with suppress(UnicodeDecodeError):
+            return list(column.to_pylist())
+    return [f"{kind} {row}".replace(" ", "-") for row in range(len(column))]
+
+
+def _classes(schema: pa.Schema, name: str) -> ClassList | None:
+    """Return the names of Hugging Face's one `ClassLabel` column, if there is one."""
+    with suppress(KeyError, TypeError, ValueError, AttributeError):
+        features = json.loads(schema.metadata[b"huggingface"])["info"]["features"].values()
+        (names,) = [each["names"] for each in features if "names" in each]
+        return ClassList(tuple(map(str, names)), Path(name))
+    return None
+
+
+@contextmanager
+def _opened(path: Path, layout: str) -> Iterator[pa.NativeFile]:
+    try:
+        if is_packed(path):
+            with open_binary(path) as file:
+                yield pa.BufferReader(file.read())
+        else:
+            with pa.memory_map(str(path)) as file:
+                yield file
+    except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
+        raise InputError(f"{path} cannot be read as {layout}: {error}") from None
+
+
+def open_parquet(path: Path, reading: Reading) -> Table:
+    from pyarrow import parquet
+
+    def read(
+        columns: Sequence[int] | None = None, rows: int = SAMPLE_ROWS
+    ) -> Iterator[pa.RecordBatch]:
+        names = None if columns is None else [schema.names[at] for at in columns]
+        with _opened(path, "Parquet") as file:
+            reader = parquet.ParquetFile(file, pre_buffer=False)
+            yield from reader.iter_batches(rows, columns=names, use_threads=False)
+
+    with _opened(path, "Parquet") as file:
+        schema = parquet.ParquetFile(file).schema_arrow
+    return batches_table(str(path), "Parquet", schema, read, 1, read)
+
+
+def open_arrow(path: Path, reading: Reading) -> Table:
+    def open_reader(file: pa.NativeFile) -> Any:
+        is_file = file.read_at(6, 0) == b"ARROW1"
+        return pa.ipc.open_file(file) if is_file else pa.ipc.open_stream(file)
+
+    def read() -> Iterator[pa.RecordBatch]:
+        with _opened(path, "Arrow") as file:
+            reader = open_reader(file)
+            if isinstance(reader, pa.ipc.RecordBatchFileReader):
+                reader = map(reader.get_batch, range(reader.num_record_batches))
+            for batch in reader:
+                batch.validate(full=True)
+                yield batch
+
+    with _opened(path, "Arrow") as file:
+        schema = open_reader(file).schema
+    return batches_table(str(path), "Arrow", schema, read, 1)

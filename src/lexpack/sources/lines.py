@@ -1,0 +1,128 @@
+"""Layouts with one row a line: tab-separated, `label text`, and text alone."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from lexpack.errors import quote
+from lexpack.runtime.buffers import Array
+from lexpack.sources.chunks import Chunk, Head
+from lexpack.sources.names import find_header
+from lexpack.sources.scanning import find_fields, gather
+from lexpack.sources.tables import SAMPLE_ROWS, Cells, Plan, Reading, Table, chunk_pieces, kept
+
+
+@dataclass(frozen=True)
+class _Separated:
+    """Parses lines of `width` fields, in which quotes are text."""
+
+    separator: str
+    width: int
+    header: bytes | None = None
+
+    def __call__(self, chunk: Chunk, plan: Plan) -> Cells:
+        data = chunk.read()
+        # Of two fields, the text keeps any further separators.
+        cut_last = self.width == 2 and not plan.is_text(1)
+        bounds, counts, lines = find_fields(data, self.separator, self.width, cut_last=cut_last)
+        is_bad = np.zeros(len(counts), bool)
+        if (counts != self.width).any():
+            is_bad = self._mend(data, bounds, counts, cut_last)
+        if is_bad.any():
+            row = int(is_bad.argmax())
+            line = data[bounds[0, row] : bounds[-1, row] - 1].tobytes().decode()
+            plan.reject(chunk.lines(), int(lines[row]), self._fault(line))
+        is_left_out = is_bad | self._repeats_header(data, bounds)
+        if is_left_out.any():
+            bounds, lines = bounds[:, ~is_left_out], lines[~is_left_out]
+        columns = {at: gather(data, bounds[at], bounds[at + 1] - 1) for at in plan.columns}
+        return Cells(columns, kept(chunk.lines(), lines), int(is_bad.sum()))
+
+    def _mend(self, data: Array, bounds: Array, counts: Array, cut_last: bool) -> Array:
+        """Fix the bounds of lines with too few or too many fields, and tell which are bad."""
+        if self.width == 1:
+            return np.zeros(len(counts), bool)
+        if self.separator == " ":  # A label alone has an empty text.
+            bounds[1, counts == 1] = bounds[2, counts == 1]
+            bounds[2] = np.maximum(bounds[2], bounds[1] + 1)
+            return np.zeros(len(counts), bool)
+        is_bad: Array = counts < self.width if self.width == 2 else counts != self.width
+        if cut_last or self.width > 2:
+            has_stray_tab = (counts > self.width) & (data[bounds[-1] - 2] == 9)
+            for row in np.flatnonzero(has_stray_tab):
+                line = data[bounds[0, row] : bounds[-1, row] - 1].tobytes()
+                trimmed = line.rstrip(b"\t")
+                fields = trimmed.rsplit(b"\t", 1) if cut_last else trimmed.split(b"\t")
+                if len(fields) <= self.width:
+                    lengths = [len(field) + 1 for field in fields]
+                    lengths += [1] * (self.width - len(fields))
+                    bounds[1:, row] = bounds[0, row] + np.cumsum(lengths)
+                    is_bad[row] = False
+        return is_bad
+
+    def _repeats_header(self, data: Array, bounds: Array) -> Array:
+        """Find the copies of the header that joining several files leaves."""
+        if self.header is None:
+            return np.zeros(bounds.shape[1], bool)
+        header = np.frombuffer(self.header, np.uint8)
+        repeats: Array = bounds[-1] - bounds[0] - 1 == len(header)
+        rows = np.flatnonzero(repeats)
+        repeats[rows] = (data[bounds[0, rows, None] + np.arange(len(header))] == header).all(axis=1)
+        return repeats
+
+    def _fault(self, line: str) -> str:
+        count = line.count("\t") + 1
+        if count == 1:
+            return f"{quote(line)} has no tab between its text and its label"
+        return f"{quote(line)} has {count} tab-separated fields where the others have {self.width}"
+
+
+def usual_width(rows: Sequence[Sequence[str]]) -> int:
+    """Return the most common number of fields, among rows of several if there are any."""
+    counts = Counter(len(row) for row in rows if len(row) > 1)
+    return min(counts, key=lambda width: (-counts[width], width), default=1)
+
+
+def columns_of(rows: Sequence[Sequence[str]], width: int) -> list[Sequence[str]]:
+    """Turn the rows that have `width` fields into columns."""
+    whole = [row for row in rows if len(row) == width]
+    return list(zip(*whole, strict=True)) if whole else [()] * width
+
+
+def open_tab_separated(head: Head, reading: Reading) -> Table:
+    numbers = [at for at, line in enumerate(head.lines[: 3 * SAMPLE_ROWS]) if line.strip()]
+    rows = [head.lines[at].rstrip("\r").split("\t") for at in numbers[:SAMPLE_ROWS]]
+    found = find_header(rows, reading, is_usual=False)
+    header, header_line, start, layout = None, None, head.start, "tab-separated text"
+    if found is None:
+        width = usual_width(rows)
+        # Where the texts hold tabs, two-field rows show that there are only two columns.
+        if width > 2 and 5 * sum(len(row) == 2 for row in rows) >= len(rows):
+            width = 2
+    else:
+        header, rows, start = rows[found], rows[found + 1 :], head.position(numbers[found] + 1)
+        while len(header) > usual_width(rows) > 1 and not header[-1].strip():
+            header.pop()
+        width = len(header)
+        header_line = "\t".join(header).encode() if width > 1 else None
+        layout += f" with a header on line {numbers[found] + 1}"
+    sample = columns_of(rows, width)
+    if rows and not any(sample):  # No row fits the header, which the first block will say.
+        sample = columns_of([(row + [""] * width)[:width] for row in rows], width)
+    pieces = chunk_pieces(head.file, start, _Separated("\t", width, header_line))
+    return Table(str(head.file.path), layout, header, sample, pieces, head.file.size_from(start))
+
+
+def open_label_first(head: Head, reading: Reading) -> Table:
+    rows = [line.partition(" ")[::2] for line in head.filled(SAMPLE_ROWS)]
+    pieces = chunk_pieces(head.file, head.start, _Separated(" ", 2))
+    name, size = str(head.file.path), head.file.size_from(head.start)
+    return Table(name, "`label text` lines", ("label", "text"), columns_of(rows, 2), pieces, size)
+
+
+def open_lines(head: Head, reading: Reading) -> Table:
+    pieces = chunk_pieces(head.file, head.start, _Separated("\n", 1))
+    name, size = str(head.file.path), head.file.size_from(head.start)
+    return Table(name, "unlabelled lines", ("text",), [head.filled(SAMPLE_ROWS)], pieces, size)

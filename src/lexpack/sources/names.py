@@ -1,0 +1,109 @@
+"""The column names that say what a column holds, and finding the row that has them."""
+
+import re
+from collections.abc import Sequence
+from statistics import fmean
+
+from lexpack.sources.tables import Reading
+
+TEXT = frozenset(
+    "text texts sentence sentences sent content contents review reviews body title headline comment "
+    "comments tweet message document doc article question query utterance phrase abstract "
+    "description post input tokens words form sms 文本 内容 正文 标题 评论 句子 新闻 问题".split()
+)
+PLAIN_LABEL = frozenset(["label", "labels", "标签"])
+LABEL = PLAIN_LABEL | frozenset(
+    "class classes category categories cat target sentiment polarity intent topic topics emotion "
+    "y tag tags rating stars 类别 分类 情感 类型 意图".split()
+)
+IDENTIFIER = frozenset("id idx index uid guid qid no unnamed 序号 编号".split()) | {""}
+NUMBER = re.compile(r"\s*[-+]?\d+(\.\d*)?\s*")
+_NAME = re.compile(r"[\w .:#/()-]{0,40}")
+_TITLE_ROWS = 12
+
+
+def folded(name: str) -> str:
+    """Return a column's name as it is compared: without case or the spaces around it."""
+    return name.strip().casefold()
+
+
+def words_of(name: str) -> list[str]:
+    """Cut `reviewText`, `review_text` or `sentence1` into lower-case words."""
+    return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold()) or [""]
+
+
+def find_header(rows: Sequence[Sequence[str]], reading: Reading, *, is_usual: bool) -> int | None:
+    """Return which row is the header, if any. Rows above it are titles or comments.
+
+    Args:
+        rows: the first rows that are not blank.
+        reading: the user's options.
+        is_usual: whether files of this layout usually have a header, so that less is needed to
+            take a first row of unknown names for one.
+    """
+    if reading.header is False or not rows:
+        return None
+    for index, row in enumerate(rows[:_TITLE_ROWS]):
+        below = [each for each in rows[index + 1 :] if len(each) == len(row)]
+        if _is_recognised(row, below, reading, is_first=index == 0):
+            return index
+        if not _may_be_title(row):
+            break
+    below = [each for each in rows[1:] if len(each) == len(rows[0])]
+    return 0 if reading.header or _stands_out(rows[0], below, is_usual) else None
+
+
+def _may_be_title(row: Sequence[str]) -> bool:
+    cells = [cell.strip() for cell in row if cell.strip()]
+    return len(cells) < 2 or cells[0].startswith("#") or not any(map(NUMBER.fullmatch, cells))
+
+
+def _is_recognised(
+    row: Sequence[str], below: Sequence[Sequence[str]], reading: Reading, *, is_first: bool
+) -> bool:
+    names = [folded(cell) for cell in row]
+    if reading.names and reading.names <= set(names):
+        return True
+    has_text, has_label = not TEXT.isdisjoint(names), not LABEL.isdisjoint(names)
+    if has_text and not PLAIN_LABEL.isdisjoint(names):
+        return True
+    if not (has_text or has_label) or not _are_names(row):
+        return False
+    if has_text and has_label:
+        return True
+    if not is_first or _recurs(row, below):
+        return False
+    if has_label or not below:
+        return True
+    # A class may be called "review" or "question", but its column is not the longest.
+    longest = max(range(len(row)), key=lambda column: sum(len(each[column]) for each in below))
+    return names[longest] in TEXT
+
+
+def _are_names(row: Sequence[str]) -> bool:
+    return all(_NAME.fullmatch(cell.strip()) and not NUMBER.fullmatch(cell) for cell in row)
+
+
+def _recurs(row: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
+    """Tell whether a cell of `row` appears again in its column, in rows other than its copies."""
+    return any(
+        cell.strip() and cell.strip() == other.strip()
+        for each in below
+        if list(each) != list(row)
+        for cell, other in zip(row, each, strict=True)
+    )
+
+
+def _stands_out(row: Sequence[str], below: Sequence[Sequence[str]], is_usual: bool) -> bool:
+    if len(row) < 2 or len(below) < 2 or not _are_names(row) or _recurs(row, below):
+        return False
+    columns = list(zip(*below, strict=True))
+    if any(all(map(NUMBER.fullmatch, column)) for column in columns):
+        return is_usual or all(cell.isascii() and len(cell.split()) < 3 for cell in row)
+    if not is_usual and not any(words_of(cell)[-1] in LABEL for cell in row):
+        return False
+    # Every other label comes up again, and the other texts are much longer.
+    longest = max(range(len(row)), key=lambda column: sum(map(len, columns[column])))
+    is_short = 2 * len(row[longest]) < fmean(map(len, columns[longest]))
+    has_labels = any(2 * len(set(column)) <= len(column) for column in columns)
+    return is_short and has_labels and len(row[longest].split()) < 3

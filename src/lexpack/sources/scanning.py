@@ -1,0 +1,112 @@
+"""Kernels that check UTF-8, find the fields of lines and copy spans of bytes."""
+
+import numpy as np
+import pyarrow as pa
+
+from lexpack.runtime.buffers import Array, offsets_from, read_only, string_array
+from lexpack.runtime.kernels import kernel, load_word, trailing_zeros
+
+_ONES = np.uint64(0x0101010101010101)
+_HIGHS = np.uint64(0x8080808080808080)
+_NEWLINES = np.uint64(0x0A0A0A0A0A0A0A0A)
+
+
+@kernel
+def _breaks_utf8(data: Array) -> bool:
+    """Judge each byte from the fourth on by the three before it. Without branches it vectorises."""
+    broken = False
+    for index in range(len(data) - 3):
+        third, second, first, byte = data[index], data[index + 1], data[index + 2], data[index + 3]
+        is_expected = (first >= 0xC0) | (second >= 0xE0) | (third >= 0xF0)
+        broken |= (
+            (is_expected != ((byte >= 0x80) & (byte < 0xC0)))
+            | (byte >= 0xF5)
+            | (byte == 0xC0)
+            | (byte == 0xC1)
+            | ((first == 0xE0) & (byte < 0xA0))  # overlong
+            | ((first == 0xED) & (byte >= 0xA0))  # a surrogate
+            | ((first == 0xF0) & (byte < 0x90))  # overlong
+            | ((first == 0xF4) & (byte >= 0x90))  # past U+10FFFF
+        )
+    return broken
+
+
+def is_utf8(data: Array) -> bool:
+    """Tell whether bytes are valid UTF-8, many times faster than decoding them."""
+    start, end = bytes(3) + data[:3].tobytes(), bytes(3) + data[-3:].tobytes()
+    edges = (start, end[-3:] + bytes(1))
+    return not any(_breaks_utf8(np.frombuffer(each, np.uint8)) for each in edges) and not (
+        _breaks_utf8(read_only(data))
+    )
+
+
+@kernel
+def _find_fields(
+    data: Array, separator: int, cut_last: bool, bounds: Array, counts: Array, lines: Array
+) -> int:
+    width = bounds.shape[0] - 1
+    separators = _ONES * np.uint64(separator)
+    rows = start = 0
+    for line in range(len(lines)):
+        count, stop = 1, start
+        while stop < len(data):
+            word = load_word(data, stop)
+            ends, cuts = word ^ _NEWLINES, word ^ separators
+            # The lowest bit of this marks the first byte that is a newline or a separator.
+            found = (((ends - _ONES) & ~ends) | ((cuts - _ONES) & ~cuts)) & _HIGHS
+            if not found:
+                stop += 8
+                continue
+            stop += trailing_zeros(found) >> 3
+            if data[stop] == 10:
+                break
+            if count < width or cut_last:
+                bounds[min(count, width - 1), rows] = stop + 1
+            count += 1
+            stop += 1
+        stop = min(stop, len(data))
+        first, last = start, stop
+        while last > start and data[last - 1] == 13:
+            last -= 1
+        while first < last and (data[first] == 32 or data[first] == 9):
+            first += 1
+        if first < last:
+            bounds[0, rows], bounds[width, rows] = start, last + 1
+            counts[rows], lines[rows] = count, line
+            rows += 1
+        start = stop + 1
+    return rows
+
+
+def find_fields(
+    data: Array, separator: str, width: int, *, cut_last: bool = False
+) -> tuple[Array, Array, Array]:
+    """Cut each line that is not blank into `width` fields.
+
+    Surplus separators stay in the last field or, with `cut_last`, in the one before it.
+
+    Returns:
+        `bounds`, where field `f` of row `r` is `data[bounds[f, r] : bounds[f + 1, r] - 1]` if the
+        row has all its fields; how many fields each row has; and each row's line, from 0.
+    """
+    most = int(np.count_nonzero(data == 10)) + 1
+    bounds = np.empty((width + 1, most), np.int64)
+    counts, lines = np.empty((2, most), np.int32)
+    rows = _find_fields(read_only(data), ord(separator), cut_last, bounds, counts, lines)
+    return bounds[:, :rows], counts[:rows], lines[:rows]
+
+
+@kernel
+def _copy_spans(data: Array, starts: Array, offsets: Array, out: Array) -> None:
+    for row in range(len(starts)):
+        source, target = np.uint64(starts[row]), np.uint64(offsets[row])
+        for index in range(np.uint64(offsets[row + 1] - offsets[row])):
+            out[target + index] = data[source + index]
+
+
+def gather(data: Array, starts: Array, stops: Array) -> pa.Array:
+    """Copy spans that lie within `data` into a `large_string` array."""
+    offsets = offsets_from(stops - starts)
+    out = np.frombuffer(pa.allocate_buffer(int(offsets[-1])), np.uint8)
+    _copy_spans(read_only(data), read_only(np.ascontiguousarray(starts, np.int64)), offsets, out)
+    return string_array(out, offsets)

@@ -1,0 +1,187 @@
+"""Turning cells of any type into the strings, or lists of strings, that a request asks for."""
+
+import datetime
+import numbers
+from collections.abc import Sequence
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from lexpack.errors import InputError, option, quote
+from lexpack.runtime.buffers import (
+    Array,
+    list_array,
+    list_parts,
+    number_array,
+    offsets_from,
+    string_bytes,
+    strings_of,
+)
+from lexpack.runtime.buffers import numbers as view_numbers
+from lexpack.sources.model import Kind, Origin
+
+# The first bytes of every whitespace character in UTF-8.
+_MAY_BE_SPACE = np.isin(np.arange(256), [*range(33), 0xC2, 0xE1, 0xE2, 0xE3])
+
+
+def compute() -> Any:
+    """Return `pyarrow.compute`, which is too slow to import for a build that does not need it."""
+    return import_module("pyarrow.compute")
+
+
+def is_list(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_list(kind) or pa.types.is_large_list(kind)) or bool(
+        pa.types.is_fixed_size_list(kind)
+    )
+
+
+def is_sequence(value: object) -> bool:
+    return isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0
+
+
+def flags(array: pa.Array) -> Array:
+    """Return an Arrow array of booleans without nulls as a NumPy one."""
+    return view_numbers(array.cast(pa.uint8())).astype(bool)
+
+
+def is_null(array: pa.Array) -> Array:
+    return flags(array.is_null()) if array.null_count else np.zeros(len(array), bool)
+
+
+def is_blank(array: pa.Array) -> Array:
+    """Tell which strings hold only whitespace, or which lists are empty."""
+    if is_list(array.type):
+        return np.diff(list_parts(array)[1]) == 0  # type: ignore[no-any-return]
+    data, offsets = string_bytes(array)
+    blank: Array = offsets[1:] == offsets[:-1]
+    if len(data) and _MAY_BE_SPACE.take(data.take(offsets[:-1], mode="clip")).any():
+        blank |= flags(compute().utf8_is_space(array))
+    return blank
+
+
+def text_of(value: object) -> str:
+    """Spell one cell. A missing value is empty, and a whole float loses its `.0`."""
+    if isinstance(value, str):
+        return value
+    if value is None or type(value).__name__ in ("NAType", "NaTType"):
+        return ""
+    if isinstance(value, float | np.floating):
+        return "" if np.isnan(value) else str(value).removesuffix(".0")
+    if isinstance(value, numbers.Number | np.bool_ | datetime.date | datetime.time):
+        return str(value)
+    if getattr(value, "ndim", None) == 0:
+        return text_of(value.item())  # type: ignore[attr-defined]
+    raise TypeError(f"{quote(value)} is not text or a number")
+
+
+def column_of(cells: Sequence[Any], origin: Origin) -> pa.Array:
+    """Copy Python values into an array of strings or, if any is a list, of lists of strings."""
+    try:
+        return strings_of(cells)
+    except (TypeError, UnicodeEncodeError):
+        pass
+    has_lists = any(map(is_sequence, cells))
+    items: list[str] = []
+    lengths = np.ones(len(cells), np.int64)
+    for row, cell in enumerate(cells):
+        try:
+            if is_sequence(cell):
+                spelled = list(map(text_of, cell))
+                lengths[row] = len(spelled)
+            else:
+                spelled = [text_of(cell)]
+            "".join(spelled).encode()
+        except TypeError as error:
+            raise InputError(f"{origin.locate(row)}: {error}.") from None
+        except UnicodeEncodeError as error:
+            raise InputError(
+                f"{origin.locate(row)}: {quote(error.object[error.start])} is half of a surrogate "
+                "pair, which is not text. The text was cut or decoded wrongly; mend it."
+            ) from None
+        items += spelled
+    if not has_lists:
+        return strings_of(items)
+    return list_array(strings_of(items), offsets_from(lengths))
+
+
+def convert(columns: Sequence[pa.Array], kind: Kind, origin: Origin) -> pa.Array:
+    """Return the columns as one array without nulls, in the form that `kind` has."""
+    first, *others = (_spelled(column, origin) for column in columns)
+    if others:
+        return _joined([first, *others], origin)
+    if not is_list(first.type):
+        if kind == "labels":
+            return _without_blanks(compute().split_pattern(_commas(first), ","))
+        return _without_blanks(compute().utf8_split_whitespace(first)) if kind == "tags" else first
+    if kind == "labels":
+        return _without_blanks(first)
+    return _only_items(first, origin) if kind == "label" else first
+
+
+def _spelled(array: pa.Array, origin: Origin) -> pa.Array:
+    kind = array.type
+    if kind == pa.large_string() and not array.null_count:
+        return array
+    if is_list(kind):
+        lengths = compute().list_value_length(array)
+        counts = view_numbers(lengths.fill_null(0) if lengths.null_count else lengths)
+        items = array.flatten()
+        if items.type.num_fields:
+            raise InputError(f"{origin.locate(0)}: a list holds {items.type}, not text or numbers.")
+        return list_array(_spelled(items, origin), offsets_from(counts))
+    if pa.types.is_dictionary(kind):
+        return _spelled(_spelled(array.dictionary, origin).take(array.indices), origin)
+    if pa.types.is_floating(kind) or pa.types.is_boolean(kind):
+        coded = (array.cast(pa.float64()) if kind == pa.float16() else array).dictionary_encode()
+        spellings = column_of(coded.dictionary.to_pylist(), origin)
+        return _spelled(spellings.take(coded.indices), origin)
+    try:
+        strings = array.cast(pa.large_string())
+    except pa.ArrowException:
+        raise InputError(
+            f"{origin.locate(0)}: the column holds {quote(str(kind))}, not text or numbers. "
+            f"Choose others with {option('text')} and {option('label')}."
+        ) from None
+    return strings.fill_null("") if strings.null_count else strings
+
+
+def _commas(strings: pa.Array) -> pa.Array:
+    return compute().replace_substring(strings, ";", ",")
+
+
+def _without_blanks(lists: pa.Array) -> pa.Array:
+    items, offsets = list_parts(lists)
+    is_kept = ~is_blank(items)
+    if is_kept.all():
+        return lists
+    return list_array(
+        items.take(number_array(np.flatnonzero(is_kept))), offsets_from(is_kept)[offsets]
+    )
+
+
+def _only_items(lists: pa.Array, origin: Origin) -> pa.Array:
+    items, offsets = list_parts(lists)
+    lengths = np.diff(offsets)
+    if (lengths > 1).any():
+        row = int((lengths > 1).argmax())
+        raise InputError(
+            f"{origin.locate(row)}: it has several labels, {quote(lists[row].as_py())}. "
+            f"To allow that, give {option('multi_label')}."
+        )
+    padded = pa.concat_arrays([items, strings_of([""])])
+    return padded.take(number_array(np.where(lengths, offsets[:-1], len(items))))
+
+
+def _joined(columns: Sequence[pa.Array], origin: Origin) -> pa.Array:
+    if any(is_list(column.type) for column in columns):
+        raise InputError(f"{origin.locate(0)}: columns of token lists cannot be joined.")
+    joined, space = columns[0], strings_of([" "])[0]
+    for column in columns[1:]:
+        # An empty part adds no space.
+        either = compute().binary_join_element_wise(joined, column, strings_of([""])[0])
+        both = compute().binary_join_element_wise(joined, column, space)
+        has_gap = number_array((is_blank(joined) | is_blank(column)).view(np.uint8))
+        joined = compute().if_else(has_gap.cast(pa.bool_()), either, both)
+    return joined
