@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from functools import cached_property, partial
 from typing import Any
 
@@ -25,6 +26,8 @@ class Lexicon(Mapping[str, int]):
         counts: how often each occurred; all 0 if left out.
         pad_id: the id of the token that fills batches.
         unk_id: the id that stands for every token outside the lexicon.
+        document_counts: how many documents hold each, where that was counted.
+        documents: how many documents those counts are out of.
 
     Attributes:
         strings: the tokens in id order, as an Arrow `large_string` array.
@@ -38,6 +41,8 @@ class Lexicon(Mapping[str, int]):
         counts: ArrayLike | None = None,
         pad_id: int | None = None,
         unk_id: int | None = None,
+        document_counts: ArrayLike | None = None,
+        documents: int = 0,
     ) -> None:
         if isinstance(tokens, pa.Array):
             is_large = tokens.type == pa.large_string()
@@ -50,6 +55,11 @@ class Lexicon(Mapping[str, int]):
         self.counts = _checked_counts(counts, len(self))
         self.pad_id = self._checked_id("pad_id", pad_id)
         self.unk_id = self._checked_id("unk_id", unk_id)
+        self.document_counts = (
+            None if document_counts is None else _checked_counts(document_counts, len(self))
+        )
+        check_whole("documents", documents, 0)
+        self.documents = int(documents)
 
     @cached_property
     def tokens(self) -> list[str]:
@@ -108,8 +118,8 @@ class Lexicon(Mapping[str, int]):
         return f"<Lexicon of {len(self):,} tokens: {quote(self.strings[:13].to_pylist())}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        rebuild = partial(Lexicon, counts=self.counts, pad_id=self.pad_id, unk_id=self.unk_id)
-        return rebuild, (self.strings,)
+        names = ("counts", "pad_id", "unk_id", "document_counts", "documents")
+        return partial(Lexicon, **{name: getattr(self, name) for name in names}), (self.strings,)
 
     def _checked_id(self, name: str, value: int | None) -> int | None:
         if value is None:
@@ -161,11 +171,12 @@ def _numbered(tokens: list[str]) -> dict[str, int]:
 def _checked_counts(counts: ArrayLike | None, size: int) -> Array:
     if counts is None or size == 0:
         return read_only(np.zeros(size, np.int64))
-    given = np.asarray(counts)
-    if given.shape == (size,) and given.dtype.kind in "iu":
-        whole = given.astype(np.int64, copy=False)
-        if whole.min() >= 0:
-            return read_only(whole)
+    with suppress(ValueError):
+        given = np.asarray(counts)
+        if given.shape == (size,) and given.dtype.kind in "iu":
+            whole = given.astype(np.int64, copy=False)
+            if whole.min() >= 0:
+                return read_only(whole)
     raise InputError(
         f"The counts are {quote(counts)}; give a whole number of 0 or more for each of the "
         f"{size:,} tokens."

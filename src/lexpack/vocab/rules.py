@@ -26,7 +26,7 @@ class VocabOptions(TypedDict, total=False):
     A word list may also be the path of a file with one word a line.
 
     Attributes:
-        max_size: keep this many counted tokens, after every filter. Specials and additions are extra.
+        max_size: keep this many tokens, after every filter. Specials and additions are extra.
         min_count: keep tokens that occur at least this often.
         specials: `first` gives padding 0 and unknown 1; `last` ends with unknown, then padding.
         add_tokens: append these, whether or not they occur.
@@ -83,7 +83,7 @@ class Rules:
     @property
     def needs_document_counts(self) -> bool:
         """Whether selecting needs to know how many rows hold each token."""
-        return self.min_docs > 1 or self.max_doc_fraction < 1 or self.rank_by == "documents"
+        return self.min_docs > 0 or self.max_doc_fraction < 1 or self.rank_by == "documents"
 
     def to_json(self) -> dict[str, Any]:
         """Return JSON that differs whenever the rules do. A long word list becomes a checksum."""
@@ -156,10 +156,14 @@ def check_options(options: Mapping[str, Any], namespaces: Collection[str]) -> No
             # Reading a vector file is the caller's job, and is slow.
             if each is not None and name != "pretrained":
                 _checked(name, each)
+    pretrained = options.get("pretrained")
     for name in ("pretrained_mode", "add_pretrained"):
-        is_set = options.get(name) not in (None, getattr(Rules, name))
-        if is_set and options.get("pretrained") is None:
-            raise InputError(f"{option(name)} needs {option('pretrained')}.")
+        value = options.get(name)
+        is_missing = pretrained is None
+        if isinstance(value, Mapping) and isinstance(pretrained, Mapping):
+            is_missing = any(pretrained.get(namespace) is None for namespace in value)
+        if is_missing and value not in (None, getattr(Rules, name)):
+            raise InputError(f"{option(name)} needs {option('pretrained')} for its namespace.")
 
 
 def _patterns(options: Mapping[str, Any]) -> Collection[str]:
@@ -190,7 +194,8 @@ def _checked(name: str, value: Any) -> Any:
 
 
 def _word_list(name: str, value: Any) -> tuple[str, ...]:
-    if isinstance(value, str | os.PathLike) and name != "pretrained" and Path(value).is_file():
+    is_path = isinstance(value, str | os.PathLike) and name != "pretrained"
+    if is_path and os.path.isfile(value):  # noqa: PTH113 (pathlib raises for a very long string)
         value = read_words(Path(value))
     if isinstance(value, str) or not isinstance(value, Collection):
         remedy = (

@@ -5,10 +5,12 @@ import pyarrow as pa
 
 from lexpack.errors import InputError
 from lexpack.runtime.buffers import Array, read_only, string_array, string_bytes, strings_of
-from lexpack.runtime.kernels import kernel
+from lexpack.runtime.kernels import kernel, load_word, prefetch
 from lexpack.vocab.counts import Counts
 from lexpack.vocab.lexicon import Lexicon, positions
 from lexpack.vocab.rules import Rules
+
+_BUCKETS = 1024
 
 
 def select(counts: Counts, rules: Rules, base: Lexicon | None = None) -> tuple[Lexicon, Array]:
@@ -32,9 +34,9 @@ def select(counts: Counts, rules: Rules, base: Lexicon | None = None) -> tuple[L
     order = _chosen(counts, rules, spelled)
     added = strings_of(token for token in _additions(rules) if token not in reserved)
 
-    known = None if base is None else base.find(counts.tokens)
-    if base is not None and known is not None:
-        order, added = order[known[order] < 0], _take(added, np.flatnonzero(base.find(added) < 0))
+    if base is not None:
+        order = order[base.find(_take(counts.tokens, order)) < 0]
+        added = _take(added, np.flatnonzero(base.find(added) < 0))
     counted = _take(counts.tokens, order)
     if len(added):
         added = _take(added, np.flatnonzero(positions(added, counted) < 0))
@@ -42,24 +44,35 @@ def select(counts: Counts, rules: Rules, base: Lexicon | None = None) -> tuple[L
     if len(after):
         unk_id, pad_id = len(strings) - 2, len(strings) - 1
 
-    # Whatever is left out points one past the end until the counts have been placed.
-    outside = len(strings)
-    ids = np.full(len(counts.tokens), outside, np.intp)
-    ids[order] = np.arange(len(before), len(before) + len(order))
-    if known is not None:
-        np.copyto(ids, known, where=known >= 0)
-    if len(added):
-        places = positions(counts.tokens, added)
-        np.copyto(ids, places + len(before) + len(order), where=places >= 0)
-    if unk_id is not None:
-        ids[spelled] = outside
-    totals = np.zeros(outside + 1, np.int64)
-    totals[ids] = counts.counts
-    totals[: len(before)] += before.counts
-    final = ids.astype(np.uint32)
-    if unk_id is not None:
-        final[final == outside] = unk_id
-    return Lexicon(strings, counts=totals[:-1], pad_id=pad_id, unk_id=unk_id), final
+    ids = np.full(len(counts.tokens), unk_id or 0, np.uint32)
+    ids[order] = np.arange(len(before), len(before) + len(order), dtype=np.uint32)
+    for first_id, listed in ((0, base.strings if base else ()), (len(before) + len(order), added)):
+        if len(listed):
+            places = positions(counts.tokens, listed)
+            places[spelled] = -1
+            ids[places >= 0] = first_id + places[places >= 0]
+
+    def placed(new: Array, old: Array) -> Array:
+        totals = np.zeros(len(strings), np.int64)
+        totals[ids] = new
+        if unk_id is not None:
+            totals[unk_id] = 0
+        totals[: len(old)] += old
+        return totals
+
+    documents, document_counts = counts.documents + before.documents, None
+    earlier = np.zeros(0, np.int64) if base is None else base.document_counts
+    if counts.document_counts is not None and earlier is not None:
+        document_counts = placed(counts.document_counts, earlier)
+    lexicon = Lexicon(
+        strings,
+        counts=placed(counts.counts, before.counts),
+        pad_id=pad_id,
+        unk_id=unk_id,
+        document_counts=document_counts,
+        documents=0 if document_counts is None else documents,
+    )
+    return lexicon, ids
 
 
 def _specials(rules: Rules, base: Lexicon | None) -> tuple[Lexicon, Lexicon]:
@@ -96,7 +109,7 @@ def _spelling(strings: pa.Array, words: list[str]) -> Array:
 def _chosen(counts: Counts, rules: Rules, spelled: Array) -> Array:
     """Return the positions of the counted tokens to keep, in id order."""
     if not rules.padded:
-        return _descending(counts.counts)
+        return _descending(counts.counts, np.ones(len(counts.tokens), bool))
 
     def among(words: tuple[str, ...]) -> Array:
         return positions(counts.tokens, strings_of(words)) >= 0
@@ -120,22 +133,38 @@ def _chosen(counts: Counts, rules: Rules, spelled: Array) -> Array:
     elif rules.pretrained:
         frequent |= among(rules.pretrained)
     allowed &= frequent
-    order = _descending(scores)
     if not rules.keep_tokens:
-        return order[allowed[order]][: rules.max_size]
+        return _descending(scores, allowed)[: rules.max_size]
     kept = occurs & among(rules.keep_tokens)
     room = None if rules.max_size is None else max(rules.max_size - int(kept.sum()), 0)
-    kept[order[(allowed & ~kept)[order]][:room]] = True
-    return order[kept[order]]
+    kept[_descending(scores, allowed & ~kept)[:room]] = True
+    return _descending(scores, kept)
 
 
-def _descending(scores: Array) -> Array:
-    """Sort positions by descending score, keeping ties in order."""
-    # NumPy sorts bytes in one radix pass, and few tokens are frequent enough to need more.
-    order = np.argsort(~np.minimum(scores, 255).astype(np.uint8), kind="stable")
-    frequent = order[: np.count_nonzero(scores >= 255)]
+def _descending(scores: Array, allowed: Array) -> Array:
+    """Sort the allowed positions by descending score, keeping ties in order."""
+    order = np.empty(np.count_nonzero(allowed), np.intp)
+    cursors = np.zeros(_BUCKETS, np.int64)
+    _bucket_sort(read_only(scores.astype(np.int64, copy=False)), allowed, cursors, order)
+    frequent = order[: cursors[-1]]
     frequent[:] = frequent[np.argsort(-scores[frequent], kind="stable")]
     return order
+
+
+@kernel
+def _bucket_sort(scores: Array, allowed: Array, cursors: Array, order: Array) -> None:
+    """Sort all but the few high scores, which share the last bucket and come first."""
+    last = np.uint64(len(cursors) - 1)
+    for place in range(len(scores)):
+        cursors[min(np.uint64(scores[place]), last)] += allowed[place]
+    start = 0
+    for bucket in range(len(cursors) - 1, -1, -1):
+        start, cursors[bucket] = start + cursors[bucket], start
+    for place in range(len(scores)):
+        if allowed[place]:
+            score = min(np.uint64(scores[place]), last)
+            order[np.uint64(cursors[score])] = place
+            cursors[score] += 1
 
 
 def _additions(rules: Rules) -> dict[str, None]:
@@ -147,7 +176,7 @@ def _additions(rules: Rules) -> dict[str, None]:
 def _take(strings: pa.Array, places: Array) -> pa.Array:
     """Gather distinct places, as `Array.take` would after importing `pyarrow.compute`."""
     data, offsets = string_bytes(strings)
-    taken = np.empty(offsets[-1] - offsets[0], np.uint8)
+    taken = np.empty(offsets[-1] - offsets[0] + 16, np.uint8)
     taken_offsets = np.zeros(len(places) + 1, np.int64)
     _gather(data, offsets, read_only(places), taken, taken_offsets)
     return string_array(taken[: taken_offsets[-1]], taken_offsets)
@@ -155,12 +184,19 @@ def _take(strings: pa.Array, places: Array) -> pa.Array:
 
 @kernel
 def _gather(data: Array, offsets: Array, places: Array, taken: Array, taken_offsets: Array) -> None:
-    end = np.uint64(0)
+    """Copy 16 bytes at a time, so that a word's length rarely decides a branch."""
+    end = 0
     for index in range(len(places)):
-        place = np.uint64(places[index])
-        position, stop = np.uint64(offsets[place]), np.uint64(offsets[place + np.uint64(1)])
-        while position < stop:
-            taken[end] = data[position]
-            position += np.uint64(1)
-            end += np.uint64(1)
+        if index + 32 < len(places):
+            prefetch(offsets, places[index + 32])
+            prefetch(data, offsets[places[index + 16]])
+        start, stop = offsets[np.uint64(places[index])], offsets[np.uint64(places[index] + 1)]
+        for position in range(start, stop, 16):
+            target = end + position - start
+            low, high = load_word(data, position), load_word(data, position + 8)
+            for byte in range(8):  # The compiler joins these into two stores.
+                taken[np.uint64(target + byte)] = low >> np.uint64(8 * byte)
+            for byte in range(8):
+                taken[np.uint64(target + 8 + byte)] = high >> np.uint64(8 * byte)
+        end += stop - start
         taken_offsets[index + 1] = end

@@ -15,7 +15,8 @@ from lexpack.store.shards import write_shard
 from lexpack.vocab.lexicon import Lexicon
 from lexpack.vocab.vocabulary import Vocabulary
 
-_SCHEMA = pa.schema([("token", pa.large_string()), ("count", pa.int64())])
+_FIELDS = [("token", pa.large_string()), ("count", pa.int64()), ("document_count", pa.int64())]
+_METADATA = ("pad_id", "unk_id", "documents")
 _FILE = re.compile(r"vocab-(.*)\.feather")
 
 
@@ -23,9 +24,12 @@ def write_vocabulary(folder: Path, vocab: Mapping[str, Lexicon]) -> list[FileEnt
     """Write each lexicon into a draft's folder, straight from its buffers."""
     entries = []
     for namespace, lexicon in vocab.items():
-        specials = {"pad_id": json.dumps(lexicon.pad_id), "unk_id": json.dumps(lexicon.unk_id)}
         columns = [lexicon.strings, number_array(lexicon.counts)]
-        batch = pa.RecordBatch.from_arrays(columns, schema=_SCHEMA.with_metadata(specials))
+        if lexicon.document_counts is not None:
+            columns.append(number_array(lexicon.document_counts))
+        metadata = {name: json.dumps(getattr(lexicon, name)) for name in _METADATA}
+        schema = pa.schema(_FIELDS[: len(columns)], metadata)
+        batch = pa.RecordBatch.from_arrays(columns, schema=schema)
         entries.append(replace(write_shard(folder, _file_name(namespace), batch), rows=None))
     return entries
 
@@ -52,10 +56,16 @@ class _StoredVocabulary(Vocabulary):
         with self._stored.interpreting(name):
             batch = pa.ipc.open_file(self._stored.read(name)).get_batch(0)
             batch.validate(full=True)
-            if batch.schema != _SCHEMA or any(column.null_count for column in batch.columns):
-                raise ValueError("it does not hold a token and a count in every row")
-            pad_id, unk_id = (json.loads(batch.schema.metadata[k]) for k in (b"pad_id", b"unk_id"))
-            return Lexicon(batch[0], counts=numbers(batch[1]), pad_id=pad_id, unk_id=unk_id)
+            if batch.schema not in (pa.schema(_FIELDS[:2]), pa.schema(_FIELDS)):
+                raise ValueError("its columns are not those of a lexicon")
+            if any(column.null_count for column in batch.columns):
+                raise ValueError("it has missing values")
+            return Lexicon(
+                batch[0],
+                counts=numbers(batch[1]),
+                document_counts=numbers(batch[2]) if batch.num_columns > 2 else None,
+                **{key: json.loads(batch.schema.metadata[key.encode()]) for key in _METADATA},
+            )
 
 
 def _file_name(namespace: str) -> str:

@@ -1,14 +1,20 @@
 """A lexicon for each namespace."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, Unpack
 
 from lexpack.errors import InputError, quote
+from lexpack.files.opening import StrPath
+from lexpack.runtime.progress import log
 from lexpack.vocab.lexicon import Lexicon
+from lexpack.vocab.rules import VocabOptions
+
+Documents = Iterable[Iterable[str]]
 
 
 class Vocabulary(Mapping[str, Lexicon]):
-    """An unchangeable mapping from each namespace, such as `tokens` or `labels`, to its lexicon."""
+    """An unchangeable mapping from each namespace, such as `tokens`, to its lexicon."""
 
     def __init__(self, lexicons: Mapping[str, Lexicon] | None = None) -> None:
         self._lexicons = dict(lexicons or {})
@@ -16,8 +22,104 @@ class Vocabulary(Mapping[str, Lexicon]):
         for namespace, lexicon in self._lexicons.items():
             if not isinstance(namespace, str) or not isinstance(lexicon, Lexicon):
                 raise InputError(
-                    f"A vocabulary maps names to lexicons, not {quote(namespace)} to {quote(lexicon)}."
+                    f"Give a Lexicon for each name, not {quote(lexicon)} for {quote(namespace)}."
                 )
+
+    # Imports are inside the methods, so that opening a dataset loads neither them nor Numba.
+
+    @staticmethod
+    def from_counts(
+        counts: Mapping[str, int] | Mapping[str, Mapping[str, int]],
+        *,
+        base: "Vocabulary | None" = None,
+        **options: Unpack[VocabOptions],
+    ) -> "Vocabulary":
+        """Choose tokens from `{token: count}`, or from `{namespace: {token: count}}`.
+
+        Ties keep the mapping's order. With `base`, its ids stay and the new tokens follow them.
+        """
+        from lexpack.vocab.counting import choose, given_counts
+
+        return Vocabulary(choose(given_counts(counts), options, base or {}))
+
+    @staticmethod
+    def from_tokens(
+        documents: Documents | Mapping[str, Documents],
+        *,
+        base: "Vocabulary | None" = None,
+        **options: Unpack[VocabOptions],
+    ) -> "Vocabulary":
+        """Count lists of tokens, or a mapping from namespace to those, and go on as `from_counts`.
+
+        The documents are read once and not kept. For raw text, use `lexpack.build_vocab`.
+        """
+        from lexpack.vocab.counting import choose, count_documents
+
+        named = documents if isinstance(documents, Mapping) else {"tokens": documents}
+        counts = {namespace: count_documents(each) for namespace, each in named.items()}
+        return Vocabulary(choose(counts, options, base or {}))
+
+    def extended(self, other: "Vocabulary") -> "Vocabulary":
+        """Return this vocabulary with the tokens and namespaces that only `other` has appended.
+
+        No id moves, counts are added, and the specials of `other` never become ordinary tokens.
+        """
+        from lexpack.vocab.counting import append
+
+        shared = {name: append(self[name], other[name]) for name in other if name in self}
+        return Vocabulary({**self, **other, **shared})
+
+    @staticmethod
+    def load(
+        path: StrPath,
+        *,
+        format: str | None = None,
+        namespace: str = "tokens",
+        pad_token: str | None = None,
+        unk_token: str | None = None,
+    ) -> "Vocabulary":
+        """Read a vocabulary file, an AllenNLP folder or archive, or a dataset or model folder.
+
+        Every token keeps the id that the file gives it, and nothing in the file is ever run.
+
+        Args:
+            path: what to read. A file may be compressed.
+            format: `lexpack`, `allennlp`, `lines`, `pickle` or `gensim`; recognised if left out.
+            namespace: what to call the one lexicon of a format that has no namespaces.
+            pad_token: how the file spells padding, if in no usual way.
+            unk_token: the same for unknown.
+        """
+        from lexpack.vocab.formats import read
+
+        return read(Path(path), format, namespace, pad_token, unk_token)
+
+    def save(
+        self, path: StrPath, format: str | None = None, *, namespace: str | None = None
+    ) -> None:
+        """Write every token with its id, or refuse and name a token that the format cannot hold.
+
+        Args:
+            path: where to write. An earlier file stays until the new one is whole.
+            format: as for `load`. If left out, `pickle` for `.pkl`, `lines` for `.txt` and
+                otherwise `lexpack`, which is JSON and holds everything.
+            namespace: write only this one. A format that holds only one takes `tokens` by default.
+        """
+        from lexpack.vocab.formats import write
+
+        write(self, Path(path), format, namespace)
+
+    @staticmethod
+    def resume(path: StrPath, make: Callable[[], "Vocabulary"]) -> "Vocabulary":
+        """Load the vocabulary at `path`; if there is none yet, call `make` and save its result.
+
+        A restarted run so keeps the ids of its checkpoints, even if its data has changed.
+        """
+        if Path(path).exists():
+            log.info("Resuming with the vocabulary in %s.", path)
+            return Vocabulary.load(path)
+        vocab = make()
+        vocab.save(path, "lexpack")
+        return vocab
 
     def __getitem__(self, namespace: str) -> Lexicon:
         return self._lexicons[namespace]
