@@ -1,7 +1,7 @@
 """Choosing the columns that meet requests: by header name, else by what they hold."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -108,11 +108,14 @@ def _missing(table: Table, key: ColumnKey) -> InputError:
 
 
 def _named_texts(free: list[_Column]) -> list[_Column]:
-    named = [each for each in free if each.ends_with(names.TEXT) or each.is_named(_PAIRS)]
-    return [each for each in named if names.words_of(each.name or "")[0] not in names.LABEL]
-
-
-_PAIRS = frozenset(["text_a", "text_b"])
+    """Return the columns called like `review`, `text_a` or `sentence1`, but not `label_text`."""
+    return [
+        each
+        for each in free
+        if (words := [word for word in names.words_of(each.name or "") if word not in ("a", "b")])
+        and words[-1] in names.TEXT
+        and words[0] not in names.LABEL
+    ]
 
 
 def _named_labels(free: list[_Column]) -> list[_Column]:
@@ -125,26 +128,24 @@ def _named_labels(free: list[_Column]) -> list[_Column]:
 
 def _choose_text(table: Table, free: list[_Column]) -> _Column:
     found = _named_texts(free)
-    if len(found) > 1:
-        found = [each for each in found if each.filled and not each.is_numeric] or found
     if not found:
         labels = _named_labels(free)
-        found = [e for e in free if e.filled and e not in labels and not e.is_identifier]
-        found = [each for each in found if not each.is_numeric] or found
-        if len(found) == 2 == len(table.sample) and table.header is None:
-            found = [_text_of_pair(*found)]
-        elif len(found) > 1:
-            found = [each for each in found if each.is_prose or each.has_lists]
-            found = [each for each in found if each.variety > 0.5] or found
-            longest = max((each.length for each in found), default=0)
-            found = [e for e in found if 3 * e.length > longest or len(e.filled) >= 10]
-        found = (
-            found
-            or [each for each in free if len(free) == 1 or table.header is None][: len(free) <= 2]
-        )
+        found = [each for each in free if each not in labels and not each.is_identifier] or free
+    found = _narrowed(found, lambda each: bool(each.filled) and not each.is_numeric)
+    found = _narrowed(found, lambda each: not each.filled or not each.is_numeric)
+    if len(found) > 1 and not _named_texts(found):
+        if len(found) == 2 == len(table.sample) and all(each.filled for each in found):
+            return _text_of_pair(*found)
+        found = _narrowed(found, lambda each: bool(each.filled) and each.is_prose)
+        found = _narrowed(found, lambda each: bool(each.filled) and each.variety > 0.5)
     if len(found) != 1:
         raise _unclear(table, "text")
     return found[0]
+
+
+def _narrowed(columns: list[_Column], test: Callable[[_Column], bool]) -> list[_Column]:
+    """Keep the columns that pass a test, if any does."""
+    return list(filter(test, columns)) or columns
 
 
 def _text_of_pair(first: _Column, second: _Column) -> _Column:
@@ -158,18 +159,16 @@ def _text_of_pair(first: _Column, second: _Column) -> _Column:
 def _choose_label(table: Table, free: list[_Column], *, are_tags: bool) -> _Column | None:
     found = _named_labels(free)
     if not found:
-        found = [
-            e for e in free if e.filled and not e.is_identifier and e not in _named_texts(free)
-        ]
-        if are_tags:
-            found = [each for each in found if each.has_lists] or found
+        texts = _named_texts(free)
+        found = [each for each in free if not each.is_identifier and each not in texts]
+        found = _narrowed(found, lambda each: bool(each.filled) and are_tags <= each.has_lists)
         if len(table.sample) > 2:
-            repeating = [each for each in found if each.variety < 1 or len(each.filled) < 10]
-            numeric = [each for each in repeating if each.is_numeric]
-            found = [each for each in repeating if each.variety <= 0.5] or numeric or repeating
+            found = [e for e in found if e.filled and (e.variety < 0.98 or len(e.filled) < 10)]
+            found = _narrowed(found, lambda each: each.variety < 1)
+            found = _narrowed(found, lambda each: each.variety <= 0.5)
         elif found and len(found[0].filled) >= 50 and found[0].variety == 1:
-            is_row_number = found[0].is_numeric and found[0].position == 0
-            if is_row_number or found[0].is_prose:
+            # Row numbers, or a second text, are more likely than a class for each row.
+            if found[0].is_prose or (found[0].is_numeric and found[0].position == 0):
                 raise _unclear(table, "label")
     if len(found) > 1:
         raise _unclear(table, "label")
@@ -191,17 +190,22 @@ def choose(table: Table, requests: Sequence[Request], *, is_first: bool = True) 
             chosen[request.name] = tuple(at for at in found if at is not None)
     for request in requests:
         # One of several fields is likely to be named after its column.
-        if request.name not in (*chosen, "text", "label", "labels"):
-            if (at := _find(table, request.name)) is not None:
-                chosen[request.name] = (at,)
-    for request in sorted(requests, key=lambda request: request.kind != "text"):
-        if request.name in chosen:
-            continue
+        at = _find(table, request.name)
+        if at is not None and request.name not in (*chosen, "text", "label", "labels"):
+            chosen[request.name] = (at,)
+    open_requests = [each for each in requests if each.name not in chosen]
+    text: tuple[int, ...] = ()
+    for request in sorted(open_requests, key=lambda request: request.kind != "text"):
         taken = {at for each in chosen.values() for at in each}
         free = [each for each in columns if each.position not in taken]
-        texts = [chosen[e.name] for e in requests if e.kind == "text" and e.name in chosen]
         if request.kind == "text":
-            chosen[request.name] = texts[0] if texts else (_choose_text(table, free).position,)
+            # Several fields can be views of one text, such as its words and its characters.
+            texts = [chosen[e.name] for e in requests if e.kind == "text" and e.name in chosen]
+            if texts and not text and not _named_texts(free):
+                text = texts[0]
+            chosen[request.name] = text = text or (_choose_text(table, free).position,)
+        elif is_first and sum(each.kind == request.kind for each in open_requests) > 1:
+            raise _unclear(table, f"field {quote(request.name)}")
         else:
             label = _choose_label(table, free, are_tags=request.kind == "tags")
             chosen[request.name] = (label.position,) if label else ()
@@ -219,39 +223,30 @@ def _plan(columns: Sequence[_Column], picks: Sequence[Pick]) -> Plan:
 
 def follow(table: Table, requests: Sequence[Request], first: Table, plan: Plan) -> Plan:
     """Choose for a later table the columns that `plan` takes from the first, where it has them."""
-    picks = {pick.name: pick for pick in plan.picks}
-    if table.header and first.header:
-        same = {
-            name: tuple(first.header[at] for at in pick.columns) for name, pick in picks.items()
-        }
-        has_texts = all(
-            names.folded(key) in map(names.folded, table.header)
-            for name, keys in same.items()
-            if picks[name].kind == "text"
-            for key in keys
-        )
-        if has_texts and list(table.header) != list(first.header):
-            present = {names.folded(name) for name in table.header}
-            others = present - {names.folded(name) for name in first.header}
-            requests = [
-                replace(each, columns=same[each.name])
-                if each.name in same
-                and (names.folded(same[each.name][0]) in present or not others & names.LABEL)
-                else each
-                for each in requests
-            ]
-            return choose(table, requests, is_first=False)
-        is_alike = has_texts
-    else:
-        is_alike = len(table.sample) == len(first.sample) and not any(
-            _columns(table)[pick.columns[0]].is_numeric
-            > _columns(first)[pick.columns[0]].is_numeric
-            and _columns(table)[pick.columns[0]].filled
-            for pick in plan.picks
-            if pick.kind == "text"
-        )
-    if is_alike and len(picks) == len(requests):
+    if len(plan.picks) == len(requests) and _is_alike(table, first, plan):
         return _plan(_columns(table), plan.picks)
     if len(table.sample) == 1:  # Texts alone, wherever they are in the labelled files.
         requests = [replace(each, columns=(0,)) for each in requests if each.kind == "text"]
+    elif table.header and first.header:
+        keys = {pick.name: tuple(first.header[at] for at in pick.columns) for pick in plan.picks}
+        requests = [_by_name(table, each, keys.get(each.name, ())) for each in requests]
     return choose(table, requests, is_first=False)
+
+
+def _is_alike(table: Table, first: Table, plan: Plan) -> bool:
+    if table.header and first.header:
+        return list(table.header) == list(first.header)
+    if len(table.sample) != len(first.sample):
+        return False
+    # Numbers where the first table has its text mean that the columns are in another order.
+    ours, theirs = _columns(table), _columns(first)
+    texts = [pick.columns[0] for pick in plan.picks if pick.kind == "text"]
+    return not any(ours[at].filled and ours[at].is_numeric > theirs[at].is_numeric for at in texts)
+
+
+def _by_name(table: Table, request: Request, keys: tuple[str, ...]) -> Request:
+    """Ask for the first table's columns, unless this one has its own name for them."""
+    is_renamed = request.kind == "text" or _named_labels(_columns(table))
+    if is_renamed and any(_find(table, key) is None for key in keys):
+        return request
+    return replace(request, columns=keys)

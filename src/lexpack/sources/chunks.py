@@ -171,6 +171,8 @@ class Chunk:
 
 @dataclass(frozen=True)
 class Lines:
+    """The origin of a chunk's lines. It counts the lines above only when asked."""
+
     chunk: Chunk
 
     def locate(self, row: int) -> str:

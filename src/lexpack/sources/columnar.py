@@ -26,7 +26,7 @@ class _ArraysPiece:
 
     def parse(self, plan: Plan) -> Cells:
         for array in self.columns.values():
-            if not _is_sound(array):
+            if not is_sound(array):
                 raise InputError(
                     f"{self.origin.locate(0)} or soon after: a string is not UTF-8. "
                     "Write the table again from decoded text."
@@ -39,7 +39,8 @@ class _ArraysPiece:
         return type(self), (columns, self.origin, self.size)
 
 
-def _is_sound(array: pa.Array) -> bool:
+def is_sound(array: pa.Array) -> bool:
+    """Tell whether an array from outside has valid offsets and UTF-8."""
     try:
         if array.type not in (pa.string(), pa.large_string()):
             array.validate(full=True)

@@ -3,7 +3,8 @@
 import glob
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 from lexpack.errors import InputError, quote
@@ -11,7 +12,8 @@ from lexpack.files.opening import plain_name
 from lexpack.runtime.progress import log
 from lexpack.sources.chunks import TextFile, undecodable
 from lexpack.sources.model import ClassList
-from lexpack.sources.names import words_of
+from lexpack.sources.names import word_set, words_of
+from lexpack.store.manifest import MANIFEST
 
 _SPLIT_WORDS = {
     "train": re.compile(r"train(ing)?(set|data)?|.*训练.*"),
@@ -19,13 +21,13 @@ _SPLIT_WORDS = {
     "test": re.compile(r"test(ing)?(set|data)?|.*测试.*"),
 }
 _CLASS_LISTS = ("class.txt", "classes.txt", "labels.txt")
-_PAPERS = frozenset(
-    "readme license licence copying notice citation changelog vocab stopwords".split()
-)
-_NOT_DATA = frozenset(
+_PAPERS = word_set("readme license licence copying notice citation changelog vocab stopwords")
+_NOT_DATA = word_set(
     ".pkl .pickle .npz .npy .md .rst .py .pyc .ipynb .sh .yaml .yml .toml .ini .cfg .log .pdf .png "
-    ".jpg .jpeg .html .ckpt .pt .pth .bin .safetensors .h5 .vec .model .db .lock .bak .cache".split()
+    ".jpg .jpeg .html .ckpt .pt .pth .bin .safetensors .h5 .vec .model .db .lock .bak .cache"
 )
+_MANY = 200
+_ABOUT_CLASSES = re.compile(r"(class|label|categor)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,7 @@ class Found:
     """The files of each split. A folder among them holds one folder for each class."""
 
     splits: dict[str, list[Path]]
-    class_list: Path | None = field(default=None)
+    class_list: Path | None = None
 
 
 def split_of(path: Path) -> str | None:
@@ -106,37 +108,69 @@ def find(path: Path) -> Found:
 
 
 def _in_folder(folder: Path) -> Found:
-    entries = in_order([each for each in folder.iterdir() if _is_data(each)])
-    # A dataset that was built into the folder is not part of its source.
-    entries = [each for each in entries if not (each / "manifest.json").is_file()]
+    entries = _entries(folder)
     files = [each for each in entries if not each.is_dir()]
     folders = [each for each in entries if each.is_dir()]
-    named = [each for each in files if split_of(each)] or [e for e in folders if _is_split(e)]
+    # A class may be called `test`, but only splits come with a `train`.
+    named = [each for each in folders if split_of(each)] if _has_train(folders) else []
+    named = [each for each in files if split_of(each)] + named
+    nested = [each for each in folders if _is_source(each)]
+    rivals = [each for each in files if not (folders and _ABOUT_CLASSES.match(each.name))]
     if named:
         splits: dict[str, list[Path]] = {}
         for each in named:
             splits.setdefault(str(split_of(each)), []).append(each)
         found = Found({name: _parts(name, paths) for name, paths in splits.items()})
-    elif len(folders) > 1:
+    elif len(folders) > 1 and not nested:
         named, found = folders, Found({"train": [folder]})
-    elif files and _are_shards(files):
+    elif not rivals and len(named := folders if len(folders) == 1 else _with_train(nested)) == 1:
+        found = _in_folder(named[0])
+    elif files and _are_shards(files) and not nested:
         named, found = files, Found({"train": files})
-    elif folders and not files:
-        named, found = folders, _in_folder(folders[0])
     else:
         raise InputError(
-            f"{folder} holds {_names(entries) if entries else 'no data'}. Give one file or a glob, "
-            "put train, dev and test in the files' names, or make one folder for each class."
+            f"{folder} holds {_names(entries) if entries else 'no data'}. Give one file, folder or "
+            "glob, put train, dev and test in the files' names, or make one folder for each class."
         )
     if others := [each for each in entries if each not in named]:
         log.warning("Not read, since their names give no split: %s in %s.", _names(others), folder)
     return Found(found.splits, found.class_list or _class_list(folder))
 
 
-def _is_split(folder: Path) -> bool:
-    """Tell a split's folder from that of a class which happens to be called `test`."""
-    return split_of(folder) is not None and any(
-        split_of(each) == "train" for each in folder.parent.iterdir() if each.is_dir()
+def _has_train(entries: Sequence[Path]) -> bool:
+    return any(split_of(each) == "train" for each in entries)
+
+
+def _with_train(folders: Sequence[Path]) -> list[Path]:
+    return [each for each in folders if _has_train(_entries(each))]
+
+
+def _is_source(folder: Path) -> bool:
+    """Tell a folder of splits, or of class folders, from the folder of one class."""
+    if len(list(islice(folder.iterdir(), _MANY))) == _MANY:
+        return False
+    entries = _entries(folder)
+    if len(entries) > 1 and all(each.is_dir() for each in entries):
+        return True
+    return len(entries) < 20 and _has_train(entries)  # Of many texts, one may be about trains.
+
+
+def class_folders(folder: Path) -> list[Path]:
+    return [each for each in _entries(folder) if each.is_dir()]
+
+
+def _entries(folder: Path) -> list[Path]:
+    """List what may be data. A dataset that was built into the folder is not part of its source."""
+    return in_order(
+        [
+            each
+            for each in folder.iterdir()
+            if (
+                not is_hidden(each) and not (each / MANIFEST).is_file()
+                if each.is_dir()
+                else _is_data(each)
+            )
+        ]
     )
 
 
@@ -151,7 +185,7 @@ def _parts(split: str, paths: list[Path]) -> list[Path]:
 
 def parts_of(folder: Path) -> list[Path]:
     """Return the files of a folder that is one split, or the folder if it has class folders."""
-    entries = in_order([each for each in folder.iterdir() if _is_data(each)])
+    entries = _entries(folder)
     if not entries:
         raise InputError(f"{folder} holds no data.")
     files = [each for each in entries if not each.is_dir()]

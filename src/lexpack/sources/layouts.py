@@ -1,16 +1,134 @@
 """Telling a file's layout from its name and its first lines."""
 
+import re
+from collections import Counter
+from collections.abc import Callable
 from pathlib import Path
 
-from lexpack.sources.chunks import TextFile, read_head
-from lexpack.sources.lines import open_lines, open_tab_separated
-from lexpack.sources.tables import Reading, Table
+from lexpack.errors import InputError, option
+from lexpack.files.opening import plain_name
+from lexpack.sources.chunks import Head, TextFile, read_head
+from lexpack.sources.columnar import open_arrow, open_parquet
+from lexpack.sources.conll import is_conll, open_conll
+from lexpack.sources.delimited import find_delimiter, open_csv
+from lexpack.sources.documents import open_documents
+from lexpack.sources.lines import (
+    LABEL_FIRST,
+    UNLABELLED,
+    open_label_first,
+    open_lines,
+    open_tab_separated,
+)
+from lexpack.sources.names import word_set
+from lexpack.sources.prefixed import LABEL_WORD, open_fasttext
+from lexpack.sources.records import object_of, open_json, open_json_lines
+from lexpack.sources.sheets import open_sheet
+from lexpack.sources.tables import SAMPLE_ROWS, Reading, Table
 
-FORMATS = ("tsv", "lines")
+_TEXT: dict[str, Callable[[Head, Reading], Table]] = {
+    "tsv": open_tab_separated,
+    "csv": open_csv,
+    "label-first": open_label_first,
+    "lines": open_lines,
+    "jsonl": open_json_lines,
+    "json": open_json,
+    "fasttext": open_fasttext,
+    "conll": open_conll,
+}
+_BINARY: dict[str, Callable[[Path, Reading], Table]] = {
+    "parquet": open_parquet,
+    "arrow": open_arrow,
+    "excel": open_sheet,
+}
+FORMATS = (*_TEXT, *_BINARY)
+_BY_SUFFIX = {
+    **dict.fromkeys([".parquet", ".pq"], "parquet"),
+    **dict.fromkeys([".arrow", ".feather"], "arrow"),
+    **dict.fromkeys([".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"], "excel"),
+    **dict.fromkeys([".jsonl", ".ndjson"], "jsonl"),
+    **dict.fromkeys([".conll", ".conllu", ".bio", ".iob", ".iob2", ".bmes"], "conll"),
+    ".json": "json",
+}
+# Words that often start a sentence, and so recur without being labels.
+_OPENERS = word_set(
+    "a an the i we you he she it they this that these there my our what who how why when where "
+    "which is are was do does can in on if please hello hi 我 你 他 她 我们 这 这个"
+)
+_CODE = re.compile(r"[-+]?\d+(\.0)?([,;]\d+)*|\w+[:_]\w\S*")
+_COMMON_LABEL = re.compile(r"pos(itive)?|neg(ative)?|neu(tral)?|spam|ham", re.IGNORECASE)
+_CSV_LINE = re.compile(r'-?\d+[,;](?!\d).*|.*\D[,;]-?\d+\s*|".*"[,;]\S+')
 
 
-def open_file(path: Path, reading: Reading, first: Table | None = None) -> Table:
+def open_file(path: Path, reading: Reading, first: Table | None) -> Table:
+    """Look at a file, or at a folder of class folders. `first` is the source's first table."""
+    if path.is_dir():
+        return open_documents(path, reading)
+    suffix = Path(plain_name(path)).suffix.lower()
+    layout = reading.format or _BY_SUFFIX.get(suffix)
+    if layout in _BINARY:
+        return _BINARY[layout](path, reading)
     head = read_head(TextFile(path, reading.encoding))
-    lines = head.filled(200)
-    has_tabs = 3 * sum("\t" in line for line in lines) >= len(lines)
-    return (open_tab_separated if has_tabs else open_lines)(head, reading)
+    return _TEXT[layout or _detect(head, suffix, reading, first)](head, reading)
+
+
+def _most(lines: list[str], test: Callable[[str], object], share: float = 0.5) -> bool:
+    return sum(map(bool, map(test, lines))) >= share * len(lines)
+
+
+def _detect(head: Head, suffix: str, reading: Reading, first: Table | None) -> str:
+    lines = head.filled(SAMPLE_ROWS)
+    if not lines:
+        return "lines"
+    if lines[0].startswith("{") and _most(lines[:10], object_of):
+        return "jsonl"
+    if re.match(r"\s*\[\s*\{\s*\"", "".join(lines[:3])):
+        return "json"
+    if suffix == ".csv":
+        is_tabbed = find_delimiter(head, reading)[0] == "\t"
+        return "tsv" if is_tabbed and not _has_quoted_cells(lines) else "csv"
+    if _most(lines[:20], LABEL_WORD.search):
+        return "fasttext"
+    if is_conll(head):
+        return "conll"
+    is_tsv = suffix in (".tsv", ".tab")
+    if _most(lines, lambda line: "\t" in line.strip(), 0.3) or (is_tsv and "\t" in "".join(lines)):
+        return "csv" if _has_quoted_cells(lines) else "tsv"
+    if _most(lines, lambda line: "\t" in line, 0.9):  # One of the two columns is empty.
+        return "tsv"
+    if find_delimiter(head, reading)[1] or _most(lines, _CSV_LINE.fullmatch, 0.9):
+        return "csv"
+    if is_tsv or reading.header:
+        return "tsv"
+    return "label-first" if _starts_with_labels(head, first) else "lines"
+
+
+def _has_quoted_cells(lines: list[str]) -> bool:
+    """Recognise an export that quotes every string, from the names in its header."""
+    return re.fullmatch(r'"[\w .]*"(\t"[\w .]*")+', lines[0]) is not None and _most(
+        lines, lambda line: line.count('"') >= 2
+    )
+
+
+def _starts_with_labels(head: Head, first: Table | None) -> bool:
+    lines = head.filled(5 * SAMPLE_ROWS)
+    words = [line.lstrip(" ").partition(" ")[0] for line in lines]
+    if (first and first.layout == UNLABELLED) or not _most(lines, lambda line: " " in line.strip()):
+        return False
+    if first and first.layout == LABEL_FIRST and _most(words, set(first.sample[0]).__contains__):
+        return True
+    counts = Counter(words)
+    lone_share = sum(count == 1 for count in counts.values()) / len(words)
+    if _most(words, _CODE.fullmatch, 0.8):
+        return lone_share < 0.9 or len(words) < 20
+    if _most(words, _COMMON_LABEL.fullmatch, 0.8):
+        return True
+    if (len(counts) < 2 and len(words) < 20) or _most(words, lambda e: e.lower() in _OPENERS, 0.05):
+        return False
+    if lone_share <= 0.1 and 1 < len(counts) <= len(words) / 2:
+        return True
+    if lone_share <= 0.25 and len(words) >= 20 and not first:
+        raise InputError(
+            f"{head.file.path}: cannot tell whether the first word of each line is its label. "
+            f"Give label-first or lines to {option('format')}."
+        )
+    return bool(first and first.layout == LABEL_FIRST and lone_share <= 0.25)

@@ -10,8 +10,11 @@ from lexpack.errors import quote
 from lexpack.runtime.buffers import Array
 from lexpack.sources.chunks import Chunk, Head
 from lexpack.sources.names import find_header
-from lexpack.sources.scanning import find_fields, gather
+from lexpack.sources.scanning import find_fields, gather, spell
 from lexpack.sources.tables import SAMPLE_ROWS, Cells, Plan, Reading, Table, chunk_pieces, kept
+
+LABEL_FIRST = "`label text` lines"
+UNLABELLED = "unlabelled lines"
 
 
 @dataclass(frozen=True)
@@ -34,7 +37,9 @@ class _Separated:
             row = int(is_bad.argmax())
             line = data[bounds[0, row] : bounds[-1, row] - 1].tobytes().decode()
             plan.reject(chunk.lines(), int(lines[row]), self._fault(line))
-        is_left_out = is_bad | self._repeats_header(data, bounds)
+        is_left_out = is_bad
+        if self.header:  # Joining several files leaves copies of their header.
+            is_left_out = is_bad | spell(data, bounds[0], bounds[-1] - 1, self.header)
         if is_left_out.any():
             bounds, lines = bounds[:, ~is_left_out], lines[~is_left_out]
         columns = {at: gather(data, bounds[at], bounds[at + 1] - 1) for at in plan.columns}
@@ -62,16 +67,6 @@ class _Separated:
                     is_bad[row] = False
         return is_bad
 
-    def _repeats_header(self, data: Array, bounds: Array) -> Array:
-        """Find the copies of the header that joining several files leaves."""
-        if self.header is None:
-            return np.zeros(bounds.shape[1], bool)
-        header = np.frombuffer(self.header, np.uint8)
-        repeats: Array = bounds[-1] - bounds[0] - 1 == len(header)
-        rows = np.flatnonzero(repeats)
-        repeats[rows] = (data[bounds[0, rows, None] + np.arange(len(header))] == header).all(axis=1)
-        return repeats
-
     def _fault(self, line: str) -> str:
         count = line.count("\t") + 1
         if count == 1:
@@ -87,8 +82,10 @@ def usual_width(rows: Sequence[Sequence[str]]) -> int:
 
 def columns_of(rows: Sequence[Sequence[str]], width: int) -> list[Sequence[str]]:
     """Turn the rows that have `width` fields into columns."""
-    whole = [row for row in rows if len(row) == width]
-    return list(zip(*whole, strict=True)) if whole else [()] * width
+    # If none has, they stand in for the sample, and the first block will say what is wrong.
+    fitting = [row for row in rows if len(row) == width]
+    fitting = fitting or [[*row, *["?"] * width][:width] for row in rows]
+    return list(zip(*fitting, strict=True)) if fitting else [()] * width
 
 
 def open_tab_separated(head: Head, reading: Reading) -> Table:
@@ -109,8 +106,6 @@ def open_tab_separated(head: Head, reading: Reading) -> Table:
         header_line = "\t".join(header).encode() if width > 1 else None
         layout += f" with a header on line {numbers[found] + 1}"
     sample = columns_of(rows, width)
-    if rows and not any(sample):  # No row fits the header, which the first block will say.
-        sample = columns_of([(row + [""] * width)[:width] for row in rows], width)
     pieces = chunk_pieces(head.file, start, _Separated("\t", width, header_line))
     return Table(str(head.file.path), layout, header, sample, pieces, head.file.size_from(start))
 
@@ -119,10 +114,10 @@ def open_label_first(head: Head, reading: Reading) -> Table:
     rows = [line.partition(" ")[::2] for line in head.filled(SAMPLE_ROWS)]
     pieces = chunk_pieces(head.file, head.start, _Separated(" ", 2))
     name, size = str(head.file.path), head.file.size_from(head.start)
-    return Table(name, "`label text` lines", ("label", "text"), columns_of(rows, 2), pieces, size)
+    return Table(name, LABEL_FIRST, ("label", "text"), columns_of(rows, 2), pieces, size)
 
 
 def open_lines(head: Head, reading: Reading) -> Table:
     pieces = chunk_pieces(head.file, head.start, _Separated("\n", 1))
     name, size = str(head.file.path), head.file.size_from(head.start)
-    return Table(name, "unlabelled lines", ("text",), [head.filled(SAMPLE_ROWS)], pieces, size)
+    return Table(name, UNLABELLED, ("text",), [head.filled(SAMPLE_ROWS)], pieces, size)

@@ -153,12 +153,22 @@ def _shape(rows: Sequence[Any]) -> tuple[Sequence[Any], Sequence[str] | None]:
         keys = list({key: None for row in rows if isinstance(row, Mapping) for key in row})
         return keys, list(map(str, keys))
     is_record = isinstance(first, tuple) or (
-        isinstance(first, list) and not all(isinstance(cell, str) for cell in first)
+        isinstance(first, list) and len(first) == 2 and type(first[0]) is not type(first[1])
     )
+    are_pairs = all(isinstance(row, list) and len(row) == 2 for row in rows)
+    if not is_record and are_pairs and 2 * sum(map(_starts_with_prose, rows)) > len(rows):
+        raise InputError(
+            f"Rows such as {quote(first)} could be two tokens, or a text and its label. "
+            "Give a text and its label as a tuple, as map(tuple, rows) does."
+        )
     if not is_record:
         return [None], ["text"]
     header = ("text", "label") if len(first) == 2 else None
     return range(len(first)), getattr(first, "_fields", header)
+
+
+def _starts_with_prose(row: Sequence[Any]) -> bool:
+    return isinstance(row[0], str) and (len(row[0].split()) > 1 or len(row[0].encode()) > 20)
 
 
 def _cells(

@@ -1,6 +1,6 @@
 """What a source gives to a build: splits, made of blocks, that read as Arrow columns."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, Protocol
@@ -97,3 +97,8 @@ class Source:
     files: Mapping[str, Path] | None = None
     classes: ClassList | None = None
     notes: tuple[str, ...] = field(default=())
+
+
+def in_split_order(names: Iterable[str]) -> list[str]:
+    """Put `train`, `dev` and `test` first, and keep the order of any others."""
+    return sorted(names, key=lambda name: {"train": 0, "dev": 1, "test": 2}.get(name, 3))

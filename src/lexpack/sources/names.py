@@ -6,17 +6,22 @@ from statistics import fmean
 
 from lexpack.sources.tables import Reading
 
-TEXT = frozenset(
-    "text texts sentence sentences sent content contents review reviews body title headline comment "
-    "comments tweet message document doc article question query utterance phrase abstract "
-    "description post input tokens words form sms 文本 内容 正文 标题 评论 句子 新闻 问题".split()
+
+def word_set(words: str) -> frozenset[str]:
+    return frozenset(words.split())
+
+
+TEXT = word_set(
+    "text texts sentence sentences sent content contents review reviews body title headline "
+    "comment comments tweet message document doc article question query utterance phrase abstract "
+    "description post input tokens words form sms 文本 内容 正文 标题 评论 句子 新闻 问题"
 )
-PLAIN_LABEL = frozenset(["label", "labels", "标签"])
-LABEL = PLAIN_LABEL | frozenset(
+PLAIN_LABEL = word_set("label labels 标签")
+LABEL = PLAIN_LABEL | word_set(
     "class classes category categories cat target sentiment polarity intent topic topics emotion "
-    "y tag tags rating stars 类别 分类 情感 类型 意图".split()
+    "y tag tags rating stars upos 类别 分类 情感 类型 意图"
 )
-IDENTIFIER = frozenset("id idx index uid guid qid no unnamed 序号 编号".split()) | {""}
+IDENTIFIER = word_set("id idx index uid guid qid no unnamed 序号 编号") | {""}
 NUMBER = re.compile(r"\s*[-+]?\d+(\.\d*)?\s*")
 _NAME = re.compile(r"[\w .:#/()-]{0,40}")
 _TITLE_ROWS = 12

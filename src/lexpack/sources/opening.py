@@ -13,12 +13,11 @@ from lexpack.sources import folders
 from lexpack.sources.choosing import choose, describe, follow
 from lexpack.sources.layouts import FORMATS, open_file
 from lexpack.sources.memory import open_object
-from lexpack.sources.model import Block, Request, Source, Split
+from lexpack.sources.model import Block, Request, Source, Split, in_split_order
 from lexpack.sources.names import folded
+from lexpack.sources.splitting import check_shares, set_aside
 from lexpack.sources.tables import Plan, Reading, Table, TableBlock
 from lexpack.sources.values import is_sequence
-
-_ORDER = {"train": 0, "dev": 1, "test": 2}
 
 
 class SourceOptions(TypedDict, total=False):
@@ -60,19 +59,13 @@ def open_source(
         raise InputError(f"There is no option {quote(unknown[0])}.")
     requests = tuple(requests or (Request("text", "text"), Request("label", "label")))
     reading = _reading(requests, options)
+    given = {"dev": options.get("dev"), "test": options.get("test")}
+    shares, seed = {name: share for name, share in given.items() if share}, options.get("seed") or 0
+    check_shares(shares, seed)
     parts, class_list = _parts(source)
-    tables: dict[str, list[Table]] = {}
-    first = None
-    for name in sorted(parts, key=lambda name: _ORDER.get(name, len(_ORDER))):
-        for part in parts[name]:
-            is_path = isinstance(part, Path)
-            table = open_file(part, reading, first) if is_path else open_object(part, name)
-            tables.setdefault(name, []).append(table)
-            first = first if first and not first.is_empty else table
-    assert first is not None
-    if all(table.is_empty for table in next(iter(tables.values()))):
-        raise InputError(f"{next(iter(tables.values()))[0].name} has no rows.")
-
+    if shares and "train" in parts:  # Splitting reads the rows more than once.
+        parts["train"] = [list(e) if isinstance(e, Iterator) else e for e in parts["train"]]
+    tables, first = _open_tables(parts, reading)
     requests, first_plan = _settle(first, requests)
     splits, notes = {}, []
     for name, group in tables.items():
@@ -87,13 +80,31 @@ def open_source(
         notes.append(_note(name, planned))
     met = {name for split in splits.values() for name in split.names}
     classes = folders.read_classes(class_list, reading.encoding) if class_list else first.classes
-    return Source(
+    whole = Source(
         splits,
         tuple(request for request in requests if request.name in met),
-        _files(parts, class_list),
+        _files(parts, tables, class_list),
         classes,
         tuple(notes),
     )
+    return set_aside(whole, shares, seed) if shares else whole
+
+
+def _open_tables(
+    parts: Mapping[str, Sequence[Any]], reading: Reading
+) -> tuple[dict[str, list[Table]], Table]:
+    """Look at each part of each split. Also return the first table that has rows."""
+    tables: dict[str, list[Table]] = {name: [] for name in in_split_order(parts)}
+    first = None
+    for name, group in tables.items():
+        for part in parts[name]:
+            is_path = isinstance(part, Path)
+            group.append(open_file(part, reading, first) if is_path else open_object(part, name))
+            first = first or (None if group[-1].is_empty else group[-1])
+        if first is None:
+            raise InputError(f"{group[0].name} has no rows.")
+    assert first is not None
+    return tables, first
 
 
 def _reading(requests: Sequence[Request], options: SourceOptions) -> Reading:
@@ -204,12 +215,18 @@ def _note(split: str, planned: Sequence[tuple[Table, Plan]]) -> str:
     return f"{split}: {where}{table.layout}; {taken}."
 
 
-def _files(parts: Mapping[str, Sequence[Any]], class_list: Path | None) -> dict[str, Path] | None:
+def _files(
+    parts: Mapping[str, Sequence[Any]],
+    tables: Mapping[str, Sequence[Table]],
+    class_list: Path | None,
+) -> dict[str, Path] | None:
     files = {class_list.name: class_list} if class_list else {}
-    for split, paths in parts.items():
-        for number, path in enumerate(paths):
-            if not isinstance(path, Path):
+    for split, group in tables.items():
+        for number, (part, table) in enumerate(zip(parts[split], group, strict=True)):
+            if not isinstance(part, Path):
                 return None
-            name = f"{split}/{path.name}"
-            files[f"{split}/{number}/{path.name}" if name in files else name] = path
+            for path in table.files or [part]:
+                name = path.relative_to(part).as_posix() if table.files else path.name
+                is_taken = f"{split}/{name}" in files
+                files[f"{split}/{number}/{name}" if is_taken else f"{split}/{name}"] = path
     return files

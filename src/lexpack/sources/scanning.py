@@ -4,11 +4,10 @@ import numpy as np
 import pyarrow as pa
 
 from lexpack.runtime.buffers import Array, offsets_from, read_only, string_array
-from lexpack.runtime.kernels import kernel, load_word, trailing_zeros
+from lexpack.runtime.kernels import inline, kernel, load_word, trailing_zeros
 
 _ONES = np.uint64(0x0101010101010101)
 _HIGHS = np.uint64(0x8080808080808080)
-_NEWLINES = np.uint64(0x0A0A0A0A0A0A0A0A)
 
 
 @kernel
@@ -40,31 +39,35 @@ def is_utf8(data: Array) -> bool:
     )
 
 
+@inline
+def find_either(data: Array, position: int, one: int, other: int) -> int:
+    """Return the position of the next byte that is `one` or `other`, or the end. Neither is 0."""
+    while position < len(data):
+        word = load_word(data, position)
+        left, right = word ^ (_ONES * np.uint64(one)), word ^ (_ONES * np.uint64(other))
+        # The lowest bit of this marks the first zero byte of either.
+        found = (((left - _ONES) & ~left) | ((right - _ONES) & ~right)) & _HIGHS
+        if found:
+            return position + (trailing_zeros(found) >> 3)  # type: ignore[no-any-return]
+        position += 8
+    return len(data)
+
+
 @kernel
 def _find_fields(
     data: Array, separator: int, cut_last: bool, bounds: Array, counts: Array, lines: Array
 ) -> int:
     width = bounds.shape[0] - 1
-    separators = _ONES * np.uint64(separator)
     rows = start = 0
     for line in range(len(lines)):
-        count, stop = 1, start
-        while stop < len(data):
-            word = load_word(data, stop)
-            ends, cuts = word ^ _NEWLINES, word ^ separators
-            # The lowest bit of this marks the first byte that is a newline or a separator.
-            found = (((ends - _ONES) & ~ends) | ((cuts - _ONES) & ~cuts)) & _HIGHS
-            if not found:
-                stop += 8
-                continue
-            stop += trailing_zeros(found) >> 3
-            if data[stop] == 10:
+        count, stop = 1, start - 1
+        while True:
+            stop = find_either(data, stop + 1, 10, separator)
+            if stop == len(data) or data[stop] == 10:
                 break
             if count < width or cut_last:
-                bounds[min(count, width - 1), rows] = stop + 1
+                bounds[count if count < width else width - 1, rows] = stop + 1
             count += 1
-            stop += 1
-        stop = min(stop, len(data))
         first, last = start, stop
         while last > start and data[last - 1] == 13:
             last -= 1
@@ -92,7 +95,9 @@ def find_fields(
     most = int(np.count_nonzero(data == 10)) + 1
     bounds = np.empty((width + 1, most), np.int64)
     counts, lines = np.empty((2, most), np.int32)
-    rows = _find_fields(read_only(data), ord(separator), cut_last, bounds, counts, lines)
+    rows = _find_fields(
+        read_only(data), ord(separator), cut_last and width > 1, bounds, counts, lines
+    )
     return bounds[:, :rows], counts[:rows], lines[:rows]
 
 
@@ -110,3 +115,13 @@ def gather(data: Array, starts: Array, stops: Array) -> pa.Array:
     out = np.frombuffer(pa.allocate_buffer(int(offsets[-1])), np.uint8)
     _copy_spans(read_only(data), read_only(np.ascontiguousarray(starts, np.int64)), offsets, out)
     return string_array(out, offsets)
+
+
+def spell(data: Array, starts: Array, stops: Array, word: bytes) -> Array:
+    """Tell which spans of `data` are exactly `word`."""
+    rows = np.flatnonzero(stops - starts == len(word))
+    for place, byte in enumerate(word):
+        rows = rows[data[starts[rows] + place] == byte]
+    matches = np.zeros(len(starts), bool)
+    matches[rows] = True
+    return matches

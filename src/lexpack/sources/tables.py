@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
@@ -92,6 +93,7 @@ class Table:
         header: the columns' names, if it has any.
         sample: for each column, the Python values of the first rows. Empty without rows.
         pieces: given a plan and a size in bytes, yields pieces of about that size.
+        files: those that a folder's rows come from.
     """
 
     name: str
@@ -101,6 +103,7 @@ class Table:
     pieces: Callable[[Plan, int], Iterator[Piece]]
     size: int | None = None
     classes: ClassList | None = None
+    files: Sequence[Path] = ()
 
     @property
     def is_empty(self) -> bool:
@@ -111,7 +114,7 @@ Parser = Callable[[Chunk, Plan], Cells]
 
 
 @dataclass(frozen=True)
-class ChunkPiece:
+class _ChunkPiece:
     chunk: Chunk
     parser: Parser
 
@@ -127,7 +130,7 @@ def chunk_pieces(
     file: TextFile, start: int, parser: Parser, cut: Callable[[bytes], int] | None = None
 ) -> Callable[[Plan, int], Iterator[Piece]]:
     """Return the `pieces` of a table that is a text file from `start` on."""
-    return lambda plan, size: (ChunkPiece(each, parser) for each in file.chunks(start, size, cut))
+    return lambda plan, size: (_ChunkPiece(each, parser) for each in file.chunks(start, size, cut))
 
 
 @dataclass(frozen=True)

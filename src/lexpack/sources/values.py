@@ -41,6 +41,11 @@ def is_sequence(value: object) -> bool:
     return isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0
 
 
+def whole(column: pa.ChunkedArray) -> pa.Array:
+    """Return a chunked column as one array, copying only if it has several chunks."""
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
 def flags(array: pa.Array) -> Array:
     """Return an Arrow array of booleans without nulls as a NumPy one."""
     return view_numbers(array.cast(pa.uint8())).astype(bool)
@@ -69,7 +74,9 @@ def text_of(value: object) -> str:
         return ""
     if isinstance(value, float | np.floating):
         return "" if np.isnan(value) else str(value).removesuffix(".0")
-    if isinstance(value, numbers.Number | np.bool_ | datetime.date | datetime.time):
+    if isinstance(
+        value, numbers.Number | np.bool_ | datetime.date | datetime.time | datetime.timedelta
+    ):
         return str(value)
     if getattr(value, "ndim", None) == 0:
         return text_of(value.item())  # type: ignore[attr-defined]
