@@ -92,8 +92,8 @@ class Batches:
 
     def set_epoch(self, epoch: int) -> None:
         """Choose the next loop's epoch. Naming the present one keeps a loaded position."""
-        if _below("epoch", epoch, 2**62) != self.epoch:
-            self._position.seek(int(epoch), 0)
+        epoch = _below("epoch", epoch, 2**62)
+        self._position.seek(epoch, self._position.record.start if epoch == self.epoch else 0)
 
     def __len__(self) -> int:
         """The number of batches that this rank takes in the whole of the present epoch."""
@@ -119,10 +119,10 @@ class Batches:
             epoch = record.loop_epoch
             taken = _below("steps", steps, sys.maxsize) * self._world_size
             cursor = min(record.loop_start + taken, self._total(epoch))
-        elif self._position.is_with_workers:
+        elif record.by_workers:
             raise InputError(
                 "A DataLoader's workers read ahead, so say how many batches this loop has used: "
-                "state_dict(steps=...)."
+                "state_dict(steps=...). Between loops, call set_epoch first."
             )
         return {"seed": record.seed, "epoch": epoch, "cursor": cursor, **self._settings()}
 

@@ -27,6 +27,7 @@ class _Record(ctypes.Structure):
         ("cursor", ctypes.c_int64),
         ("loop_epoch", ctypes.c_int64),
         ("loop_start", ctypes.c_int64),
+        ("by_workers", ctypes.c_bool),
         ("workers", ctypes.c_uint8 * _MOST_WORKERS),
     )
 
@@ -36,8 +37,8 @@ class Position:
 
     Attributes:
         record: the `seed` and `epoch`; `start`, the batch at which a loop begins; `cursor`, the
-            batch that the latest loop has reached; that loop's `loop_epoch` and `loop_start`; and
-            which of its `workers` have begun or finished.
+            batch that the latest loop has reached; that loop's `loop_epoch` and `loop_start`;
+            whether it is run `by_workers`; and which `workers` have begun or finished it.
     """
 
     def __init__(self, content: bytes = b"") -> None:
@@ -57,15 +58,11 @@ class Position:
             vars(self).update(vars(Position(bytes(self._record))))
         return self._record
 
-    @property
-    def is_with_workers(self) -> bool:
-        """Whether workers began the latest loop and have not all finished it."""
-        return any(bytes(self.record.workers))
-
     def seek(self, epoch: int, start: int) -> None:
         """Forget the latest loop, and make the next begin at batch `start` of `epoch`."""
         self._move(epoch, start)
-        self.record.loop_epoch, self.record.loop_start = epoch, start
+        record = self.record
+        record.loop_epoch, record.loop_start, record.by_workers = epoch, start, False
 
     def begin(self, worker: Any) -> tuple[int, int]:
         """Note that a loop begins here or in `worker`, and return its epoch and first batch."""
@@ -77,6 +74,7 @@ class Position:
         if worker is not None:
             record.workers[worker.id] = _BEGUN
         record.loop_epoch, record.loop_start = record.epoch, record.start
+        record.by_workers = worker is not None
         return record.epoch, record.start
 
     def finish(self, worker: Any, epoch: int) -> None:

@@ -15,7 +15,7 @@ from numba.np.arrayobj import populate_array
 
 from lexpack.batching.columns import Column
 from lexpack.errors import InputError
-from lexpack.runtime.buffers import Array, Ragged, list_numbers, list_parts, narrowest, numbers
+from lexpack.runtime.buffers import Array, Ragged, list_numbers, list_parts, numbers
 from lexpack.runtime.kernels import kernel
 from lexpack.store.shards import Shards
 
@@ -170,7 +170,7 @@ class RowFinder:
         margins = {each.name: each.head + each.tail for each in self.columns}
         for column in self.columns:
             own = cells[column.name]
-            fits = own.ids.dtype == narrowest(column.size)
+            fits = batch.schema.field(column.name).type == column.arrow_type
             if column.kind == "tokens" and margins[column.name]:
                 fits &= not (own.lengths() < margins[column.name]).any()
             elif column.follows is not None:

@@ -1,11 +1,12 @@
 """One split of a dataset: its rows, one at a time, in blocks or in batches."""
 
 import operator
+import pickle
 from bisect import bisect_right
 from collections.abc import Callable, Collection, Iterator, Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, SupportsIndex, Unpack, overload
+from typing import TYPE_CHECKING, Any, NoReturn, SupportsIndex, Unpack, overload
 
 import numpy as np
 import pyarrow as pa
@@ -24,9 +25,8 @@ from lexpack.store.manifest import json_checksum
 from lexpack.store.shards import Shards
 
 if TYPE_CHECKING:
-    from lexpack.encoding.encoder import Encoder
-
     from lexpack.bow.corpus import BowCorpus
+    from lexpack.encoding.encoder import Encoder
     from lexpack.vocab.vocabulary import Vocabulary
 
 _TAKEN_SHARD_ROWS = 65_536
@@ -110,7 +110,12 @@ class Corpus(Sequence[Item]):
     def __reduce__(self) -> tuple[Any, ...]:
         if (stored := self.shards.stored) is not None:
             return _reopen, (stored.root, stored.identity, self.name)
-        return Corpus, (self.name, self.shards, self.columns, self.vocab, self._encoder)
+        encoder = self._encoder
+        try:
+            pickle.dumps(encoder)
+        except (AttributeError, TypeError, pickle.PicklingError):
+            encoder = _lost_encoder  # Workers need the rows, not a lambda that cut them.
+        return Corpus, (self.name, self.shards, self.columns, self.vocab, encoder)
 
     def blocks(self, column: str = "input_ids") -> Iterator[Ragged]:
         """Yield each shard's flat ids and offsets, read-only and without copying.
@@ -151,13 +156,7 @@ class Corpus(Sequence[Item]):
         firsts = range(0, len(chosen), _TAKEN_SHARD_ROWS)
         taken = [self._gathered(chosen[first : first + _TAKEN_SHARD_ROWS]) for first in firsts]
         shards = Shards(self.shards.schema, taken)
-        return Corpus(
-            self.name,
-            shards,
-            self.columns,
-            self.vocab,
-            partial(getattr, self, "encoder") if self.shards.stored else self._encoder,
-        )
+        return Corpus(self.name, shards, self.columns, self.vocab, self._encoder)
 
     def collate(self, rows: Sequence[Item], **options: Unpack[PadOptions]) -> Batch:
         """Pad a list of rows into torch tensors, for a `DataLoader` or Hugging Face's `Trainer`.
@@ -259,6 +258,13 @@ class Corpus(Sequence[Item]):
                 self._cells(shard)
                 pieces.append(self.shards[shard].take(number_array(part - self._starts[shard])))
         return pa.concat_batches(pieces).take(number_array(order.argsort()))
+
+
+def _lost_encoder() -> NoReturn:
+    raise InputError(
+        "This corpus was pickled without its encoder, whose tokenizer cannot be pickled. "
+        "Build with a function that is defined at the top level of a module."
+    )
 
 
 def _reopen(root: Path, identity: str, name: str) -> Corpus:
