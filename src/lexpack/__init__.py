@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from lexpack.bow.corpus import BowCorpus
     from lexpack.bow.formats import read_bow
     from lexpack.dataset.build import build, build_vocab
+    from lexpack.dataset.config import read_config
     from lexpack.dataset.corpus import Corpus
     from lexpack.dataset.dataset import Dataset, load
     from lexpack.encoding.encoder import Encoder
@@ -51,6 +52,7 @@ __all__ = [
     "load",
     "load_vectors",
     "read_bow",
+    "read_config",
     "vector_words",
 ]
 
@@ -59,6 +61,7 @@ _HOMES = {
     "bow.corpus": ("BowCorpus",),
     "bow.formats": ("read_bow",),
     "dataset.build": ("build", "build_vocab"),
+    "dataset.config": ("read_config",),
     "dataset.corpus": ("Corpus",),
     "dataset.dataset": ("Dataset", "load"),
     "encoding.encoder": ("Encoder",),

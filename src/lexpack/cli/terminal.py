@@ -21,7 +21,9 @@ _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-
 
 def printable(text: str) -> str:
     """Return a user's text with its control characters written as escapes."""
-    return _UNPRINTABLE.sub(lambda match: json.dumps(match[0])[1:-1].replace("\x7f", "\\u007f"), text)
+    return _UNPRINTABLE.sub(
+        lambda match: json.dumps(match[0])[1:-1].replace("\x7f", "\\u007f"), text
+    )
 
 
 def print_json(value: Any) -> None:

@@ -6,6 +6,7 @@ The classes are data, not calls into `unicodedata`, whose answers change with th
 
 import functools
 import json
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ from lexpack.runtime.buffers import Array, read_only
 from lexpack.runtime.kernels import inline
 
 CODE_POINTS = 0x110000
+_RANGES = re.compile(r"(?:[0-9A-F]{1,6}(?:-[0-9A-F]{1,6})?(?: |\Z))*")
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,12 @@ class Characters:
     case_ignorable: str
     capitals: str
     lowered: str
+
+    def __post_init__(self) -> None:
+        classes = self.whitespace, self.punctuation, self.cjk, self.cased, self.case_ignorable
+        if not all(map(_RANGES.fullmatch, classes)) or len(self.capitals) != len(self.lowered):
+            raise ValueError("its character classes are malformed")
+        (self.capitals + self.lowered).encode()  # Refuses surrogates.
 
 
 @functools.cache

@@ -62,7 +62,10 @@ def _literal_width(data: Any, position: int, end: int, literals: Any) -> int:
     while entry < len(literals):
         width = np.int64(literals[entry])
         same = 0
-        while same < min(width, end - position) and data[position + same] == literals[entry + 1 + same]:
+        while (
+            same < min(width, end - position)
+            and data[position + same] == literals[entry + 1 + same]
+        ):
             same += 1
         if same == width:
             return same
@@ -72,7 +75,14 @@ def _literal_width(data: Any, position: int, end: int, literals: Any) -> int:
 
 @inline
 def cut_span(
-    data: Any, position: int, end: int, roles: Any, literals: Any, starts: Any, ends: Any, count: int
+    data: Any,
+    position: int,
+    end: int,
+    roles: Any,
+    literals: Any,
+    starts: Any,
+    ends: Any,
+    count: int,
 ) -> int:
     """Append the pieces of `data[position:end]` to the `count` spans so far; return the new count.
 
@@ -99,7 +109,13 @@ def cut_span(
 
 @kernel
 def _cut_rows(
-    data: Array, bounds: Array, roles: Array, literals: Array, starts: Array, ends: Array, offsets: Array
+    data: Array,
+    bounds: Array,
+    roles: Array,
+    literals: Array,
+    starts: Array,
+    ends: Array,
+    offsets: Array,
 ) -> None:
     count = 0
     for row in range(len(bounds) - 1):

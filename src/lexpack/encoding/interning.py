@@ -145,7 +145,9 @@ def _slot(key: Any, data: Any, start: int, end: int, slots: Any, stored: Any, of
     slot = _home(key, slots)
     while True:
         if slots[slot] == key:
-            if key < _HASHED or _is_stored_as(data, start, end, stored, offsets, slots[slot + _ONE]):
+            if key < _HASHED or _is_stored_as(
+                data, start, end, stored, offsets, slots[slot + _ONE]
+            ):
                 return slot
         elif not slots[slot]:
             return slot

@@ -75,7 +75,9 @@ def prefetch(typing_context: Any, array: Any, index: Any) -> Any:
         int32 = ir.IntType(32)
         function_type = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, int32, int32, int32])
         function = cgutils.get_or_insert_function(builder.module, function_type, "llvm.prefetch.p0")
-        address = builder.bitcast(_address(context, builder, signature, arguments), cgutils.voidptr_t)
+        address = builder.bitcast(
+            _address(context, builder, signature, arguments), cgutils.voidptr_t
+        )
         builder.call(function, [address, int32(0), int32(3), int32(1)])
         return context.get_dummy_value()
 

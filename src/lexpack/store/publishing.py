@@ -75,7 +75,9 @@ def publishing(root: Path, kind: str, *, overwrite: bool) -> Iterator[Draft]:
     replaced versions and whatever failed writers left, and nothing that lexpack did not write.
     """
     if root.exists() and not root.is_dir():
-        raise ConflictError(f"{root} is a file; a lexpack {kind} needs a folder. Give another path.")
+        raise ConflictError(
+            f"{root} is a file; a lexpack {kind} needs a folder. Give another path."
+        )
     root = root.absolute()
     is_new = not root.exists()
     try:
@@ -124,7 +126,9 @@ def _check_replaceable(root: Path, kind: str, overwrite: bool) -> None:
     if held != kind:
         raise ConflictError(f"{root} holds a lexpack {held}, not a {kind}. Give another folder.")
     if not overwrite:
-        raise ConflictError(f"{root} already holds a {kind}. To replace it, use {option('overwrite')}.")
+        raise ConflictError(
+            f"{root} already holds a {kind}. To replace it, use {option('overwrite')}."
+        )
 
 
 def _sweep(root: Path) -> None:

@@ -7,7 +7,14 @@ from pathlib import Path
 import pyarrow as pa
 
 from lexpack.errors import DamagedError, LexpackError
-from lexpack.store.manifest import MANIFEST, FileEntry, Manifest, checksum, json_checksum, read_manifest
+from lexpack.store.manifest import (
+    MANIFEST,
+    FileEntry,
+    Manifest,
+    checksum,
+    json_checksum,
+    read_manifest,
+)
 
 
 class Stored:
@@ -68,7 +75,14 @@ class Stored:
         """Report a failure to make sense of a file's content as damage to that file."""
         try:
             yield
-        except (AttributeError, LookupError, OSError, TypeError, ValueError, pa.ArrowException) as error:
+        except (
+            AttributeError,
+            LookupError,
+            OSError,
+            TypeError,
+            ValueError,
+            pa.ArrowException,
+        ) as error:
             cause = str(error) if isinstance(error, LexpackError) else repr(error)
             raise self.damaged(name, cause.rstrip(".")) from error
 

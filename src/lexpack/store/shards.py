@@ -81,7 +81,9 @@ class Shards:
         shards.stored, shards.names = stored, names
         with stored.interpreting(MANIFEST):
             entries = [stored.files[name] for name in names]
-            if not all(type(entry.rows) is int and 0 <= entry.rows <= 8 * entry.size for entry in entries):
+            if not all(
+                type(entry.rows) is int and 0 <= entry.rows <= 8 * entry.size for entry in entries
+            ):
                 raise ValueError("a shard cannot have the rows that it is said to have")
         shards.starts = offsets_from(np.array([entry.rows for entry in entries], np.int64))
         return shards

@@ -1,0 +1,56 @@
+"""The `lexpack` program: its commands, and how a failure reaches the user."""
+
+import sys
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+import lexpack
+from lexpack.cli import build, convert, evaluate, info, predict, show, train, vectors, vocab
+from lexpack.cli.terminal import note, showing_progress
+from lexpack.errors import LexpackError
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for _command in (
+    build.build,
+    show.show,
+    info.info,
+    vocab.vocab,
+    vectors.vectors,
+    convert.convert,
+    train.train,
+    evaluate.evaluate,
+    predict.predict,
+):
+    app.command()(_command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(lexpack.__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def _program(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Turn labelled Chinese or English text into what a model trains on, and train one."""
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run one command, then exit: with 1 and one message if the user or the system stopped it."""
+    try:
+        with showing_progress():
+            app(arguments, prog_name="lexpack")
+    except (LexpackError, OSError) as error:
+        note(f"Error: {error}")
+        sys.exit(1)

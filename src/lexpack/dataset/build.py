@@ -1,0 +1,196 @@
+"""The main job: labelled text to a dataset."""
+
+import os
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from lexpack.batching.columns import schema_of
+from lexpack.dataset.changes import Fingerprints, setting_changes, source_changes
+from lexpack.dataset.dataset import KIND, Dataset, describe
+from lexpack.dataset.passes import Passes
+from lexpack.dataset.recipe import Recipe, make_recipe
+from lexpack.dataset.workers import Workers, workers_for
+from lexpack.encoding.encoder import Encoder
+from lexpack.encoding.fields import Field, TokenizerLike
+from lexpack.errors import ConflictError, DamagedError, option
+from lexpack.files.opening import StrPath
+from lexpack.runtime.progress import log
+from lexpack.sources.model import ColumnKey
+from lexpack.store.manifest import MANIFEST
+from lexpack.store.publishing import Draft, publishing
+from lexpack.store.reading import Stored
+from lexpack.store.shards import Shards
+from lexpack.vocab.vocabulary import Vocabulary
+
+
+def build(
+    source: Any,
+    out: StrPath | None = None,
+    *,
+    tokenizer: TokenizerLike = "basic",
+    lowercase: bool | None = None,
+    max_size: int | Mapping[str, int] | None = None,
+    min_count: int | Mapping[str, int] = 1,
+    specials: str = "first",
+    count_splits: Collection[str] = ("train",),
+    vocab: Vocabulary | StrPath | None = None,
+    text: ColumnKey | Sequence[ColumnKey] | None = None,
+    label: ColumnKey | None = None,
+    multi_label: bool = False,
+    encoding: str = "utf-8",
+    fields: Mapping[str, Field] | None = None,
+    executor: Any = None,
+    overwrite: bool = False,
+    label_case: str | None = None,
+    extend: bool = False,
+    encoder: Encoder | None = None,
+    **options: Any,
+) -> Dataset:
+    """Count, number and store labelled text.
+
+    The text is parsed once, in parallel. With `out`, memory follows the number of distinct tokens
+    and not the corpus, and the dataset appears whole or not at all. The ids never depend on the
+    number of workers.
+
+    Args:
+        source: a file, folder or glob; a table; an iterable of texts, token lists or
+            `(text, label)` tuples; or a dict from split names to any of those.
+        out: the dataset's folder, or None to build in memory. If it holds this very build, that
+            is checked and reused.
+        tokenizer: `basic`, `char`, `word`, `jieba`, `hf:NAME_OR_PATH` or a function.
+        lowercase: None keeps the tokenizer's own setting.
+        max_size: keep this many of the most frequent tokens, besides padding and unknown.
+        min_count: keep tokens that occur at least this often.
+        specials: `first` gives padding 0 and unknown 1; `last` ends with unknown, then padding.
+        count_splits: the splits whose tokens are counted. Labels are taken from every split.
+        vocab: a vocabulary, or its path, to use as it is.
+        text: the text's column, by name or position from 0. Several are joined by a space.
+        label: the label's column.
+        multi_label: a row may have several labels.
+        encoding: of text files. It is never guessed.
+        fields: the general form of `tokenizer`, `lowercase`, `text`, `label` and `multi_label`.
+        executor: a `concurrent.futures.Executor` or a Dask client. By default, a thread a core.
+        overwrite: replace a different dataset in `out`. Other files there are never touched.
+        label_case: `merge` or `keep` labels that differ only by letter case.
+        extend: add the data's new tokens and labels to `vocab`, moving no id.
+        encoder: encode texts exactly as this one does. Labels are numbered from the data.
+        **options: more about reading (`format`, `header`, `sheet`, `skip_bad_rows`, `dev`, `test`,
+            `seed`) and about the vocabulary (`stop_words`, `min_docs`, `pretrained` and others).
+
+    Raises:
+        InputError: the source or an option cannot be used. Any earlier dataset is untouched.
+        ConflictError: `out` holds a different dataset. The message says what changed.
+    """
+    recipe = make_recipe(
+        source,
+        tokenizer=tokenizer,
+        lowercase=lowercase,
+        max_size=max_size,
+        min_count=min_count,
+        specials=specials,
+        count_splits=count_splits,
+        vocab=vocab,
+        text=text,
+        label=label,
+        multi_label=multi_label,
+        encoding=encoding,
+        fields=fields,
+        label_case=label_case,
+        extend=extend,
+        encoder=encoder,
+        **options,
+    )
+    for note in recipe.source.notes:
+        log.info("%s", note)
+    with workers_for(executor) as workers:
+        if out is None:
+            return _in_memory(recipe, workers)
+        return _on_disk(recipe, workers, Path(out).expanduser(), overwrite)
+
+
+def build_vocab(source: Any, *, executor: Any = None, **options: Any) -> Vocabulary:
+    """Return the vocabulary that `build` would make with these options, keeping no rows."""
+    recipe = make_recipe(source, **options)
+    with workers_for(executor) as workers:
+        return Passes(recipe, workers, None, keep_rows=False).encoder.vocab
+
+
+def _in_memory(recipe: Recipe, workers: Workers) -> Dataset:
+    passes = Passes(recipe, workers, None)
+    splits = {
+        name: Shards(schema_of(passes.columns(name)), batches)
+        for name, batches in passes.make_shards().items()
+    }
+    encoder = passes.encoder
+    return Dataset(splits, encoder.columns, encoder.vocab, encoder, recipe.settings())
+
+
+def _on_disk(recipe: Recipe, workers: Workers, root: Path, overwrite: bool) -> Dataset:
+    files = recipe.source.files
+    fingerprints = None if files is None else Fingerprints(files, workers)
+    origin = {"settings": recipe.settings(), "sources": fingerprints and fingerprints.json}
+    # A read-only folder cannot be locked, but what it holds can be reused.
+    if (root / MANIFEST).exists() and not os.access(root, os.W_OK):
+        earlier = _earlier(root, origin, overwrite)
+        if earlier and recipe.is_repeatable:
+            return _reused(earlier)
+
+    with publishing(root, KIND, overwrite=True) as draft:
+        earlier = _earlier(root, origin, overwrite)
+        if earlier and recipe.is_repeatable and earlier.content["sources"] is not None:
+            return _reused(earlier)
+        passes = Passes(recipe, workers, draft.folder)
+        if fingerprints:
+            fingerprints.check_unchanged()
+        stored = _publish(passes, draft, origin, None if overwrite else earlier)
+        return Dataset.open(stored, passes.encoder)
+
+
+def _earlier(root: Path, origin: Mapping[str, Any], overwrite: bool) -> Stored | None:
+    """Return the intact dataset in `root`, unless it is known to differ and may be replaced."""
+    if not (root / MANIFEST).exists():
+        return None
+    try:
+        stored = Stored.open(root, KIND)
+        with stored.interpreting():
+            changes = setting_changes(stored.content["settings"], origin["settings"])
+            changes += source_changes(stored.content["sources"], origin["sources"])
+        if not changes:
+            stored.verify()
+            return stored
+    except DamagedError as error:
+        if not overwrite:
+            raise DamagedError(f"{error} To replace it, use {option('overwrite')}.") from error
+    if overwrite:
+        return None
+    raise _conflict(root, changes)
+
+
+def _reused(stored: Stored) -> Dataset:
+    log.info("%s already holds this build, so it is reused.", stored.root)
+    return Dataset.open(stored)
+
+
+def _publish(
+    passes: Passes, draft: Draft, origin: Mapping[str, Any], protected: Stored | None
+) -> Stored:
+    """Write and commit the dataset. A `protected` one may be replaced only by its equal."""
+    shards = passes.make_shards()
+    entries = [entry for split in shards.values() for entry in split]
+    entries += passes.encoder.save(draft.folder)
+    if protected and set(entries) != set(protected.files.values()):
+        raise _conflict(protected.root, ["the rows or their tokens have changed"])
+    splits = {name: (passes.columns(name), (e.name for e in each)) for name, each in shards.items()}
+    content = {**describe(passes.encoder.columns, splits), **origin}
+    if protected and protected.content == content:
+        return protected
+    return draft.commit(content, entries)
+
+
+def _conflict(root: Path, changes: Sequence[str]) -> ConflictError:
+    listed = "; ".join(changes[:6]) + (f"; and {len(changes) - 6} more" if len(changes) > 6 else "")
+    return ConflictError(
+        f"{root} holds a different dataset: {listed}. Checkpoints may depend on its ids, so it was "
+        f"left as it is. Give another folder, or replace it with {option('overwrite')}."
+    )

@@ -1,0 +1,109 @@
+"""Telling whether a stored dataset came from the same files and settings, and what differs."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from lexpack.dataset.workers import Workers
+from lexpack.errors import InputError, quote
+from lexpack.store.manifest import checksum, json_checksum
+
+# Files are hashed in parts of this size, on the workers. Changing it changes every fingerprint.
+_PART_BYTES = 2**22
+_MOST_NAMED_FILES = 256
+
+_Part = tuple[str, Path, int]
+
+
+class Fingerprints:
+    """The size and content hash of each source file. Times are never trusted to mean "unchanged"."""
+
+    def __init__(self, files: Mapping[str, Path], workers: Workers) -> None:
+        self._files = {name: path.absolute() for name, path in files.items()}
+        self._states = {name: _state(path) for name, path in self._files.items()}
+        hashes = defaultdict(list)
+        with workers.map(_hash_parts, self._jobs()) as results:
+            for result in results:
+                for name, digest in result:
+                    hashes[name].append(digest)
+        self.json = _shortened(
+            {
+                name: {"size": size, "checksum": json_checksum(hashes[name])}
+                for name, (size, _) in self._states.items()
+            }
+        )
+
+    def check_unchanged(self) -> None:
+        """Refuse to record these fingerprints for rows that were read from other content."""
+        for name, path in self._files.items():
+            if _state(path) != self._states[name]:
+                raise InputError(f"{path} changed while it was being read. Build again.")
+
+    def _jobs(self) -> Iterator[list[_Part]]:
+        parts, held = [], 0
+        for name, (size, _) in self._states.items():
+            for start in range(0, size, _PART_BYTES):
+                parts.append((name, self._files[name], start))
+                held += min(size - start, _PART_BYTES)
+                if held >= _PART_BYTES:
+                    yield parts
+                    parts, held = [], 0
+        yield parts
+
+
+def _state(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_size, status.st_mtime_ns
+
+
+def _hash_parts(parts: Sequence[_Part]) -> list[tuple[str, str]]:
+    hashes = []
+    for name, path, start in parts:
+        with path.open("rb") as file:
+            file.seek(start)
+            hashes.append((name, checksum(file.read(_PART_BYTES))))
+    return hashes
+
+
+def _shortened(files: dict[str, Any]) -> dict[str, Any]:
+    """Fingerprint many files by split, so that the manifest stays quick to open."""
+    if len(files) <= _MOST_NAMED_FILES:
+        return files
+    splits = defaultdict(list)
+    for name, fingerprint in files.items():
+        splits[PurePosixPath(name).parts[0]].append([name, fingerprint])
+    return {
+        split: {"size": sum(each["size"] for _, each in named), "checksum": json_checksum(named)}
+        for split, named in splits.items()
+    }
+
+
+def source_changes(old: Mapping[str, Any] | None, new: Mapping[str, Any] | None) -> list[str]:
+    """Name each source file that was added, removed or edited. None stands for rows in memory."""
+    if old is None or new is None:
+        return []
+    changes = [f"{name} is no longer a source" for name in old if name not in new]
+    for name in new:
+        if new[name] != old.get(name):
+            changes.append(f"{name} has changed" if name in old else f"{name} is a new source")
+    if not changes and list(old) != list(new):
+        changes.append("the source files are in another order")
+    return changes
+
+
+def setting_changes(old: Any, new: Any, path: tuple[str, ...] = ()) -> list[str]:
+    """Name each setting that differs, with both values."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        if path == ("fields",) and list(old) != list(new):
+            return [f"the fields were {quote(list(old))} and are now {quote(list(new))}"]
+        keys = {**old, **new}
+        return [
+            c for key in keys for c in setting_changes(old.get(key), new.get(key), (*path, key))
+        ]
+    if old == new:
+        return []
+    if path[0] == "vocab":
+        return ["vocab is another vocabulary"]
+    name = f"{path[-1]} of {path[1]}" if len(path) > 2 else path[-1]
+    return [f"{name} was {quote(old)} and is now {quote(new)}"]

@@ -1,0 +1,68 @@
+"""Reading the keywords of `build` from a TOML file."""
+
+import inspect
+import tomllib
+from collections.abc import Collection, Mapping
+from dataclasses import fields as attributes
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+from lexpack.dataset.build import build
+from lexpack.encoding.fields import Field
+from lexpack.encoding.stored import FIELD_TYPES
+from lexpack.errors import InputError, check_choice, quote
+from lexpack.files.opening import StrPath
+from lexpack.sources.opening import SourceOptions
+from lexpack.vocab.rules import VocabOptions
+
+_NOT_SETTINGS = {"source", "out", "executor", "encoder", "overwrite", "options"}
+_PATH_KEYS = ("vocab", "pretrained", "add_tokens", "stop_words", "keep_tokens")
+
+
+def read_config(path: StrPath) -> dict[str, Any]:
+    """Return a TOML file as keywords for `build`. Unknown keys are refused.
+
+    Each `[fields.NAME]` table has a `type` (`text`, `label`, `multi_label` or `tags`) and that
+    field's settings. The paths of vocabularies and word lists are relative to the file.
+    """
+    path = Path(path)
+    try:
+        config = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except ValueError as error:
+        raise InputError(f"{path} is not valid TOML in UTF-8: {error}") from error
+    keys = {*inspect.signature(build).parameters, *SourceOptions.__annotations__}
+    try:
+        _check_keys(config, (keys | VocabOptions.__annotations__.keys()) - _NOT_SETTINGS, "")
+        if "fields" in config:
+            tables = _table(config["fields"], "fields")
+            config["fields"] = {name: _field(name, table) for name, table in tables.items()}
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+    return config | {key: _beside(path, config[key]) for key in _PATH_KEYS if key in config}
+
+
+def _table(value: Any, name: str) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise InputError(f"{name} is {quote(value)}; make it a table, as in [fields.text].")
+    return value
+
+
+def _field(name: str, table: Any) -> Field:
+    kind = _table(table, f"fields.{name}").pop("type", None)
+    check_choice(f"the type of fields.{name}", kind, FIELD_TYPES)
+    _check_keys(table, [each.name for each in attributes(FIELD_TYPES[kind])], f" in fields.{name}")
+    return FIELD_TYPES[kind](**table)
+
+
+def _check_keys(table: Mapping[str, Any], known: Collection[str], place: str) -> None:
+    for key in table:
+        if key not in known:
+            likely = get_close_matches(key, known, 1) or sorted(known)
+            raise InputError(f"there is no key {quote(key)}{place}; try {', '.join(likely)}.")
+
+
+def _beside(config: Path, value: Any) -> Any:
+    if isinstance(value, dict):
+        return {namespace: _beside(config, each) for namespace, each in value.items()}
+    return config.parent / Path(value).expanduser() if isinstance(value, str) else value

@@ -1,0 +1,175 @@
+"""A dataset: its splits, its vocabulary and its encoder."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from lexpack.batching.columns import Column, schema_of
+from lexpack.dataset.corpus import Corpus
+from lexpack.errors import quote
+from lexpack.files.opening import StrPath
+from lexpack.store.reading import Stored
+from lexpack.store.shards import Shards
+from lexpack.vocab.stored import read_vocabulary
+from lexpack.vocab.vocabulary import Vocabulary
+
+if TYPE_CHECKING:
+    from lexpack.bow.corpus import BowCorpus
+    from lexpack.encoding.encoder import Encoder
+    from lexpack.encoding.tokenizers import Function
+
+KIND = "dataset"
+
+
+class _EncoderOf:
+    """Gives an encoder, opening a stored one when first asked: that may need an extra."""
+
+    def __init__(self, source: "Encoder | Stored") -> None:
+        self._source = source
+
+    def __call__(self) -> "Encoder":
+        if isinstance(self._source, Stored):
+            from lexpack.encoding.encoder import Encoder
+
+            self._source = Encoder.read(self._source)
+        return self._source
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _EncoderOf, (self(),)
+
+
+class Dataset(Mapping[str, Corpus]):
+    """A mapping from each split's name to its `Corpus`. Get one from `build` or `load`.
+
+    Attributes:
+        vocab: what the ids stand for.
+        settings: what it was built with.
+    """
+
+    def __init__(
+        self,
+        splits: Mapping[str, Shards],
+        columns: tuple[Column, ...],
+        vocab: Vocabulary,
+        encoder: "Encoder | Stored",
+        settings: Mapping[str, Any],
+    ) -> None:
+        self.vocab = vocab
+        self.settings = settings
+        self._encoder: Callable[[], Encoder] = _EncoderOf(encoder)
+        self._splits = {
+            name: Corpus(name, shards, _among(columns, shards.schema.names), vocab, self._encoder)
+            for name, shards in splits.items()
+        }
+
+    @classmethod
+    def open(cls, stored: Stored, encoder: "Encoder | None" = None) -> "Dataset":
+        """Wrap a stored version. No shard is read."""
+        with stored.interpreting():
+            columns = tuple(Column(**each) for each in stored.content["columns"])
+            splits = {
+                name: Shards.open(
+                    stored, split["shards"], schema_of(_among(columns, split["columns"]))
+                )
+                for name, split in stored.content["splits"].items()
+            }
+            vocab = encoder.vocab if encoder else read_vocabulary(stored)
+            _check_columns(columns, vocab)
+            if not splits or not all("input_ids" in each.schema.names for each in splits.values()):
+                raise ValueError("it lists no text")
+            return cls(splits, columns, vocab, encoder or stored, stored.content["settings"])
+
+    @property
+    def encoder(self) -> "Encoder":
+        """What gives new texts the same ids."""
+        return self._encoder()
+
+    @property
+    def path(self) -> Path | None:
+        """The dataset's folder, or None in memory."""
+        return self._stored.root if self._stored else None
+
+    @property
+    def _stored(self) -> Stored | None:
+        return next(iter(self.values())).shards.stored
+
+    def bow(self, texts: Iterable[str]) -> "BowCorpus":
+        """Return new texts as bags of words, with the ids that `Corpus.bow` uses."""
+        from lexpack.bow.counting import count_tokens
+
+        column = self.encoder.columns[0]
+        return count_tokens([self.encoder.encode(texts)], column, self.vocab[column.namespace])
+
+    def verify(self) -> None:
+        """Read every stored byte, and raise `DamagedError` if any has changed."""
+        if self._stored is not None:
+            self._stored.verify()
+
+    def __getitem__(self, name: str) -> Corpus:
+        if name not in self._splits:
+            raise KeyError(f"There is no split {quote(name)}; there are {quote(list(self))}.")
+        return self._splits[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._splits)
+
+    def __len__(self) -> int:
+        return len(self._splits)
+
+    def __repr__(self) -> str:
+        rows = ", ".join(f"{name}: {len(corpus):,} rows" for name, corpus in self.items())
+        return f"<Dataset {f'at {self.path}' if self.path else 'in memory'}; {rows}>"
+
+
+def load(path: StrPath, *, tokenizer: "Function | Mapping[str, Function] | None" = None) -> Dataset:
+    """Open a built dataset. It maps the files and reads no rows, so size costs nothing.
+
+    The folder may have been moved, and may be read-only. What is opened stays whole and readable
+    if the dataset is then rebuilt.
+
+    Args:
+        path: the folder that `build` wrote.
+        tokenizer: the function that it was built with, if it was, or one for each such field.
+            Only `Dataset.encoder` needs it. It is checked against stored samples.
+
+    Raises:
+        DamagedError: a file is missing or cut short, or the format is newer than this lexpack.
+    """
+    stored = Stored.open(Path(path).expanduser(), KIND)
+    if tokenizer is None:
+        return Dataset.open(stored)
+    from lexpack.encoding.encoder import Encoder
+
+    return Dataset.open(stored, Encoder.read(stored, tokenizer))
+
+
+def describe(
+    columns: Iterable[Column], splits: Mapping[str, tuple[Iterable[Column], Iterable[str]]]
+) -> dict[str, Any]:
+    """Return the part of a manifest that `Dataset.open` reads, given each split's columns and files."""
+    return {
+        "columns": [asdict(column) for column in columns],
+        "splits": {
+            name: {"columns": [column.name for column in held], "shards": list(files)}
+            for name, (held, files) in splits.items()
+        },
+    }
+
+
+def _among(columns: tuple[Column, ...], names: list[str]) -> tuple[Column, ...]:
+    return tuple(column for column in columns if column.name in names)
+
+
+def _check_columns(columns: tuple[Column, ...], vocab: Vocabulary) -> None:
+    texts = [column.name for column in columns if column.kind == "tokens"]
+    for column in columns:
+        numbers = column.size, column.pad_id, column.head, column.tail
+        if not (
+            column.namespace in vocab
+            and column.kind in ("tokens", "characters", "tags", "label", "labels")
+            and all(type(number) is int and 0 <= number < 2**32 for number in numbers)
+            and column.pad_id < max(column.size, 1)
+            and (column.kind not in ("characters", "tags") or column.follows in texts)
+        ):
+            raise ValueError(f"the column {quote(column.name)} is malformed")

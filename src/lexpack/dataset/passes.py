@@ -1,0 +1,140 @@
+"""The two passes of a build: scan and count every block, then number and store it."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from lexpack.batching.columns import Column
+from lexpack.dataset.recipe import Recipe
+from lexpack.dataset.tallies import Tallies
+from lexpack.dataset.tasks import Held, Scanner, ShardJob, make_shard
+from lexpack.dataset.workers import Workers
+from lexpack.encoding.encoder import Encoder
+from lexpack.encoding.pieces import select_types
+from lexpack.errors import InputError
+from lexpack.runtime.progress import log, track
+from lexpack.sources.model import Block
+
+# The provisional ids of this much text wait in memory; the rest wait in the draft's folder.
+HELD_BYTES = 2**27
+_LEAST_SHARD_BYTES, _MOST_SHARD_BYTES = 2**22, 2**28
+
+
+class _Waiting(NamedTuple):
+    """A scanned block: its provisional ids, and each type's index in its column's numbering."""
+
+    size: int
+    provisional: Held
+    indexes: Held
+
+
+class Passes:
+    """One build. Making it runs the first pass, which settles the vocabulary.
+
+    Args:
+        recipe: what to build.
+        workers: where tasks run.
+        folder: takes the shards, and ids that wait for them. With None, all stays in memory.
+        keep_rows: False if only the vocabulary is wanted.
+    """
+
+    def __init__(
+        self, recipe: Recipe, workers: Workers, folder: Path | None, *, keep_rows: bool = True
+    ) -> None:
+        self._keep_rows = keep_rows
+        self._recipe, self._workers, self._folder = recipe, workers, folder
+        self._submitted_bytes = self._spills = 0
+        self._waiting: dict[str, list[_Waiting]] = {name: [] for name in recipe.source.splits}
+        tallies = Tallies(recipe)
+        for name in sorted(self._waiting, key=lambda name: name not in recipe.counted):
+            self._scan(name, tallies)
+        vocab, self._numberings = tallies.settle()
+        self.encoder = Encoder(recipe.fields, vocab)
+
+    def columns(self, split: str) -> tuple[Column, ...]:
+        """Return the columns that a split has."""
+        names = {column.name for columns in self._planned(split).values() for column in columns}
+        return tuple(column for column in self.encoder.columns if column.name in names)
+
+    def make_shards(self) -> dict[str, list[Any]]:
+        """Run the second pass. Return each split's file entries or, in memory, record batches."""
+        total = sum(block.size for blocks in self._waiting.values() for block in blocks)
+        # As the corpus grows, the number of shards and their size grow alike.
+        size = min(max(math.isqrt(total * 2**20), _LEAST_SHARD_BYTES), _MOST_SHARD_BYTES)
+        groups = [
+            (split, number, blocks)
+            for split, waiting in self._waiting.items()
+            for number, blocks in enumerate(_grouped(waiting, size))
+        ]
+        shards: dict[str, list[Any]] = {split: [] for split in self._waiting}
+        jobs = (self._job(*group) for group in groups)
+        with track("Writing", total) as advance, self._workers.map(make_shard, jobs) as results:
+            for (split, _, blocks), shard in zip(groups, results, strict=True):
+                shards[split].append(shard)
+                for block in blocks:
+                    block.provisional.discard()
+                    block.indexes.discard()
+                    advance(block.size)
+        return shards
+
+    def _planned(self, split: str) -> Mapping[str, tuple[Column, ...]]:
+        names = self._recipe.source.splits[split].names
+        return {name: columns for name, columns in self._recipe.columns.items() if name in names}
+
+    def _scan(self, name: str, tallies: Tallies) -> None:
+        recipe, split = self._recipe, self._recipe.source.splits[name]
+        by_row = frozenset(
+            key for key, rules in recipe.rules.items() if rules.needs_document_counts
+        )
+        scanner = Scanner(recipe.fields, self._planned(name), name in recipe.counted, by_row)
+        jobs = map(self._with_spill, split.blocks(self._workers.block_bytes))
+        rows = skipped = 0
+        with (
+            track(f"Reading {name}", split.size) as advance,
+            self._workers.map(scanner, jobs) as results,
+        ):
+            for block in results:
+                indexes = Held(tallies.add(block, name), self._spill_path())
+                if block.rows and self._keep_rows:
+                    self._waiting[name].append(_Waiting(block.size, block.provisional, indexes))
+                rows, skipped = rows + block.rows, skipped + block.skipped
+                advance(block.size)
+        if skipped:
+            log.warning("Skipped %d bad row%s of %s.", skipped, "s" * (skipped > 1), name)
+        if not rows and name == "train":
+            raise InputError("The training split has no rows.")
+
+    def _with_spill(self, block: Block) -> tuple[Block, Path | None]:
+        self._submitted_bytes += block.size
+        return block, self._spill_path()
+
+    def _spill_path(self) -> Path | None:
+        fits = self._workers.share_memory and self._submitted_bytes <= HELD_BYTES
+        if fits or self._folder is None:
+            return None
+        self._spills += 1
+        return self._folder / f"{self._spills}.waiting"
+
+    def _job(self, split: str, number: int, blocks: Sequence[_Waiting]) -> ShardJob:
+        columns = self.columns(split)
+        numberings = [self._numberings[column.name] for column in columns]
+        parts = []
+        for block in blocks:
+            pairs = zip(numberings, block.indexes.get(), strict=True)
+            local = [each._replace(table=select_types(each.table, types)) for each, types in pairs]
+            parts.append((block.provisional, local))
+        path = self._folder / f"{split}-{number:05}.arrow" if self._folder else None
+        return ShardJob(columns, parts, path)
+
+
+def _grouped(blocks: Sequence[_Waiting], size: int) -> Iterator[list[_Waiting]]:
+    group, held = [], 0
+    for block in blocks:
+        group.append(block)
+        held += block.size
+        if held >= size:
+            yield group
+            group, held = [], 0
+    if group:
+        yield group

@@ -1,0 +1,257 @@
+"""What a build is asked to do: its arguments checked and put in one form."""
+
+import json
+import os
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, cast
+
+from lexpack.batching.columns import Column
+from lexpack.encoding.encoder import Encoder
+from lexpack.encoding.fields import (
+    Field,
+    Label,
+    MultiLabel,
+    Tags,
+    Target,
+    Text,
+    plan_columns,
+    request_for,
+)
+from lexpack.encoding.pretrained import Pretrained
+from lexpack.encoding.stored import field_json
+from lexpack.encoding.tokenizers import CALLABLE
+from lexpack.errors import InputError, check_choice, option, quote
+from lexpack.sources.model import Source
+from lexpack.sources.opening import SourceOptions, open_source
+from lexpack.store.manifest import FILE_NAME, json_checksum
+from lexpack.vocab.rules import Rules, VocabOptions, check_options, rules_for
+from lexpack.vocab.vocabulary import Vocabulary
+
+_TARGETS: dict[str, type[Target]] = {"label": Label, "labels": MultiLabel, "tags": Tags}
+# The keywords that `fields` is the general form of, with their defaults.
+_SHORTHAND = {
+    "tokenizer": "basic",
+    "lowercase": None,
+    "text": None,
+    "label": None,
+    "multi_label": False,
+    "label_case": None,
+}
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Everything that decides a build's result, apart from the content of its source.
+
+    Attributes:
+        columns: each field's columns, not yet sized.
+        rules: how each namespace is chosen.
+        counted: the splits whose tokens are counted.
+        given: lexicons to use as they are or, with `extend`, to add to.
+        reading: the source's options.
+    """
+
+    source: Source
+    fields: Mapping[str, Field]
+    columns: Mapping[str, tuple[Column, ...]]
+    rules: Mapping[str, Rules]
+    counted: tuple[str, ...]
+    given: Vocabulary
+    extend: bool
+    reading: Mapping[str, Any]
+
+    @property
+    def is_repeatable(self) -> bool:
+        """Whether equal settings and fingerprints prove an equal result."""
+        texts = (field for field in self.fields.values() if isinstance(field, Text))
+        return self.source.files is not None and all(t.loaded.name != CALLABLE for t in texts)
+
+    def settings(self) -> dict[str, Any]:
+        """Return JSON that differs between any two recipes that could give different results."""
+        fields = {name: field_json(field) for name, field in self.fields.items()}
+        for each in fields.values():
+            each.pop("character_classes", None)  # The dataset keeps its own, so ids cannot drift.
+        given = {
+            namespace: json_checksum([lexicon.tokens, lexicon.pad_id, lexicon.unk_id])
+            for namespace, lexicon in self.given.items()
+        }
+        settings = {
+            "fields": fields,
+            "namespaces": {namespace: rules.to_json() for namespace, rules in self.rules.items()},
+            "count_splits": self.counted,
+            "vocab": given or None,
+            "extend": self.extend,
+            **self.reading,
+        }
+        return cast(dict[str, Any], json.loads(json.dumps(settings)))
+
+
+def make_recipe(
+    source: Any,
+    *,
+    fields: Mapping[str, Field] | None = None,
+    count_splits: str | Collection[str] = ("train",),
+    vocab: Vocabulary | str | os.PathLike[str] | None = None,
+    extend: bool = False,
+    encoder: Encoder | None = None,
+    **options: Any,
+) -> Recipe:
+    """Check the keywords of `build`, and open the source."""
+    shorthand = {name: options.pop(name, default) for name, default in _SHORTHAND.items()}
+    reading = {name: options.pop(name) for name in SourceOptions.__annotations__ if name in options}
+    if encoder is not None:
+        _refuse_beside("encoder", {**shorthand, "fields": fields, "vocab": vocab}, _SET_BY_ENCODER)
+        encoder.check()
+        namespaces = (c.namespace for c in encoder.columns if c.kind in ("tokens", "characters"))
+        vocab = Vocabulary({namespace: encoder.vocab[namespace] for namespace in namespaces})
+    if fields is not None:
+        _refuse_beside("fields", shorthand, _SHORTHAND)
+    wanted = fields if fields is not None else _expand(encoder, **shorthand)
+    requests = [request_for(name, field) for name, field in wanted.items()]
+    plan_columns(wanted)  # Finds a mistake in the fields before any file is read.
+
+    opened = open_source(source, requests, **reading)
+    if wrong := [name for name in opened.splits if not FILE_NAME.fullmatch(name)]:
+        raise InputError(f"{quote(wrong[0])} cannot name a split; start it with a letter.")
+    met = _fields_met(wanted, opened, shorthand["label_case"], required=fields is not None)
+    columns = plan_columns(met)
+    given = vocab if isinstance(vocab, Vocabulary) else _load(vocab, extend)
+    recipe = Recipe(
+        opened,
+        met,
+        columns,
+        _rules(met, columns, options, given, extend),
+        _counted(count_splits, opened, needed=vocab is None or extend),
+        given,
+        extend,
+        _without_defaults(reading),
+    )
+    _check_given(recipe, is_required=vocab is not None and not extend)
+    return recipe
+
+
+_SET_BY_ENCODER = {"tokenizer": "basic", "lowercase": None, "fields": None, "vocab": None}
+
+
+def _refuse_beside(keyword: str, given: Mapping[str, Any], defaults: Mapping[str, Any]) -> None:
+    for name, default in defaults.items():
+        if given[name] != default:
+            raise InputError(f"{keyword} already decides {name}; give one or the other.")
+
+
+def _expand(
+    encoder: Encoder | None,
+    tokenizer: Any,
+    lowercase: bool | None,
+    text: Any,
+    label: Any,
+    multi_label: bool,
+    label_case: str | None,
+) -> Mapping[str, Field]:
+    """Return the fields that the shorthand stands for."""
+    main = Text(text, tokenizer=tokenizer, lowercase=lowercase)
+    target = (MultiLabel if multi_label else Label)(label, case=label_case)
+    if encoder is None:
+        return {"text": main, "label": target}
+    if list(encoder.fields) not in (["text"], ["text", "label"]):
+        return encoder.fields
+    earlier = encoder.fields.get("label", target)
+    if isinstance(earlier, Target) and not multi_label:
+        target = replace(earlier, column=label, case=label_case or earlier.case)
+    return {"text": replace(encoder.fields["text"], column=text), "label": target}
+
+
+def _fields_met(
+    wanted: Mapping[str, Field], source: Source, case: str | None, required: bool
+) -> dict[str, Field]:
+    """Return the fields that the source has. It may have found that its labels are several, or tags."""
+    fields = {}
+    for request in source.requests:
+        field = wanted.get(request.name)
+        is_as_asked = field is not None and field.kind == request.kind
+        fields[request.name] = field if field and is_as_asked else _TARGETS[request.kind](case=case)
+    if required and (missing := [name for name in wanted if name not in fields]):
+        raise InputError(f"The source has no column for the field {quote(missing[0])}; name one.")
+    return fields
+
+
+def _load(path: str | os.PathLike[str] | None, extend: bool) -> Vocabulary:
+    if path is None and extend:
+        raise InputError(f"{option('extend')} needs {option('vocab')}, the vocabulary to add to.")
+    if not isinstance(path, str | os.PathLike | None):
+        raise InputError(f"vocab is {quote(path)}; give a Vocabulary or the path of one.")
+    return Vocabulary() if path is None else Vocabulary.load(path)
+
+
+def _counted(names: str | Collection[str], source: Source, needed: bool) -> tuple[str, ...]:
+    names = (names,) if isinstance(names, str) else tuple(names)
+    if needed:
+        for name in names or (None,):
+            check_choice(f"A split in {option('count_splits')}", name, source.splits)
+    return tuple(name for name in source.splits if name in names)
+
+
+def _rules(
+    fields: Mapping[str, Field],
+    columns: Mapping[str, tuple[Column, ...]],
+    options: dict[str, Any],
+    given: Vocabulary,
+    extend: bool,
+) -> dict[str, Rules]:
+    owners = {column.namespace: fields[name] for name in columns for column in columns[name]}
+    check_options(options, owners)
+    if options.get("pretrained") is not None:
+        options["pretrained"] = _words(options["pretrained"])
+    chosen, rules = cast(VocabOptions, options), {}
+    for namespace, field in owners.items():
+        if isinstance(field, Target):
+            rules[namespace] = rules_for(namespace, chosen, padded=False)
+            continue
+        rules[namespace] = rules_for(namespace, chosen)
+        if isinstance(field.loaded, Pretrained):
+            _refuse_rules(rules[namespace], "an hf: tokenizer brings its own vocabulary")
+        elif namespace in given and not extend:
+            _refuse_rules(rules[namespace], f"vocab is used as it is, unless {option('extend')}")
+    return rules
+
+
+def _refuse_rules(rules: Rules, reason: str) -> None:
+    for name, value in vars(rules).items():
+        if name != "padded" and value != getattr(Rules, name):
+            raise InputError(f"{option(name)} would do nothing: {reason}. Leave it out.")
+
+
+def _words(pretrained: Any) -> Any:
+    """Read the words of any vector file that `pretrained` names."""
+    if isinstance(pretrained, Mapping):
+        return {namespace: _words(each) for namespace, each in pretrained.items()}
+    if not isinstance(pretrained, str | os.PathLike):
+        return pretrained
+    from lexpack.vectors.words import vector_words
+
+    return vector_words(Path(pretrained))
+
+
+def _without_defaults(reading: Mapping[str, Any]) -> dict[str, Any]:
+    defaults = {"encoding": "utf-8", "seed": 0, "skip_bad_rows": False}
+    return {
+        name: value for name, value in reading.items() if value not in (None, defaults.get(name))
+    }
+
+
+def _check_given(recipe: Recipe, is_required: bool) -> None:
+    for name, field in recipe.fields.items():
+        for column in recipe.columns[name] if isinstance(field, Text) else ():
+            given = recipe.given.get(column.namespace)
+            assert isinstance(field, Text)
+            if isinstance(field.loaded, Pretrained):
+                if given is not None and not given.strings.equals(field.loaded.lexicon.strings):
+                    raise InputError("An hf: tokenizer brings its own vocabulary; leave out vocab.")
+            elif given is None and is_required:
+                raise InputError(
+                    f"The vocabulary has no namespace {quote(column.namespace)}, only "
+                    f"{quote(list(recipe.given))}. Name one of those in the field, or count the "
+                    f"missing one from the data with {option('extend')}."
+                )

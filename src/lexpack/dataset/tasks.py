@@ -1,0 +1,141 @@
+"""The two tasks that workers run: scanning a block, and writing a shard.
+
+Both may be run again after a worker dies: they write only their own files, and delete nothing.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from lexpack.batching.columns import Column, schema_of
+from lexpack.encoding.arrays import Numbering, finish, scan
+from lexpack.encoding.fields import Field
+from lexpack.encoding.pieces import Pieces, count_rows, count_types, first_positions
+from lexpack.errors import InputError
+from lexpack.runtime.buffers import Array, Ragged
+from lexpack.sources.model import Block, Origin
+from lexpack.store.manifest import FileEntry
+from lexpack.store.shards import write_shard
+
+
+class Held:
+    """Arrays that wait for the second pass: in memory or, given a path, in that file."""
+
+    def __init__(self, arrays: Sequence[Array], path: Path | None) -> None:
+        self._path = path
+        self._arrays = () if path else arrays
+        self._shapes = [(array.dtype, len(array)) for array in arrays]
+        if path:
+            with path.open("wb") as file:
+                file.writelines(array.data for array in arrays)
+
+    def get(self) -> Sequence[Array]:
+        if self._path is None:
+            return self._arrays
+        with self._path.open("rb") as file:
+            return [np.fromfile(file, dtype, count) for dtype, count in self._shapes]
+
+    def discard(self) -> None:
+        self._arrays = ()
+        if self._path:
+            self._path.unlink()
+
+
+class TypeCounts(NamedTuple):
+    """One column's distinct strings in one block. Of the last three, it has what is needed."""
+
+    types: pa.Array
+    counts: Array | None = None
+    row_counts: Array | None = None
+    first_rows: Array | None = None
+
+
+class Scanned(NamedTuple):
+    """What scanning a block sends back. `provisional` has ids, then offsets, for each column."""
+
+    size: int
+    rows: int
+    skipped: int
+    origin: Origin
+    columns: dict[str, TypeCounts]
+    provisional: Held
+
+
+@dataclass(frozen=True)
+class Scanner:
+    """Scans the blocks of one split.
+
+    Attributes:
+        is_counted: whether this split's tokens are counted.
+        by_row: the namespaces whose rules need to know how many rows hold each token.
+    """
+
+    fields: Mapping[str, Field]
+    columns: Mapping[str, tuple[Column, ...]]
+    is_counted: bool
+    by_row: frozenset[str]
+
+    def __call__(self, job: tuple[Block, Path | None]) -> Scanned:
+        block, spill = job
+        rows = block.read()
+        pieces: dict[str, Pieces] = {}
+        counts = {}
+        for name, columns in self.columns.items():
+            for column, each in zip(
+                columns, scan(self.fields[name], rows.columns[name]), strict=True
+            ):
+                if column.kind == "tags" and column.follows:
+                    _check_aligned(each, pieces[column.follows], rows.origin)
+                pieces[column.name] = each
+                counts[column.name] = self._count(column, each, pieces)
+        held = Held([array for each in pieces.values() for array in each[:2]], spill)
+        size = len(pieces["input_ids"].offsets) - 1
+        return Scanned(block.size, size, rows.skipped, rows.origin, counts, held)
+
+    def _count(self, column: Column, pieces: Pieces, others: Mapping[str, Pieces]) -> TypeCounts:
+        if column.kind not in ("tokens", "characters"):
+            first_rows = np.searchsorted(pieces.offsets, first_positions(pieces.ids), "right") - 1
+            return TypeCounts(pieces.types, count_types(pieces), first_rows=first_rows)
+        if not self.is_counted:
+            return TypeCounts(pieces.types)
+        if column.namespace not in self.by_row:
+            return TypeCounts(pieces.types, count_types(pieces))
+        if column.follows:
+            pieces = pieces._replace(offsets=pieces.offsets[others[column.follows].offsets])
+        return TypeCounts(pieces.types, count_types(pieces), count_rows(pieces))
+
+
+def _check_aligned(tags: Pieces, tokens: Pieces, origin: Origin) -> None:
+    tag_counts, token_counts = np.diff(tags.offsets), np.diff(tokens.offsets)
+    for row in np.flatnonzero(tag_counts != token_counts)[:1].tolist():
+        raise InputError(
+            f"{origin.locate(row)}: there are {tag_counts[row]} tags for {token_counts[row]} "
+            "tokens. Give one tag a token; tokenizer='word' cuts text only at its spaces."
+        )
+
+
+@dataclass(frozen=True)
+class ShardJob:
+    """Blocks that make one shard, each with the numbering of each column's types in it."""
+
+    columns: tuple[Column, ...]
+    blocks: Sequence[tuple[Held, Sequence[Numbering]]]
+    path: Path | None
+
+
+def make_shard(job: ShardJob) -> "FileEntry | pa.RecordBatch":
+    """Give blocks their final ids, and write them to the job's path or return them."""
+    parts = []
+    for held, numberings in job.blocks:
+        arrays = iter(held.get())
+        provisional = {column.name: Ragged(next(arrays), next(arrays)) for column in job.columns}
+        pairs = zip(job.columns, numberings, strict=True)
+        parts.append([finish(column, provisional, numbering) for column, numbering in pairs])
+    joined = [pa.concat_arrays(chunks) for chunks in zip(*parts, strict=True)]
+    del parts
+    batch = pa.RecordBatch.from_arrays(joined, schema=schema_of(job.columns))
+    return write_shard(job.path.parent, job.path.name, batch) if job.path else batch

@@ -1,0 +1,230 @@
+"""Giving new texts the ids that a dataset or model uses."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any, Unpack
+
+import numpy as np
+import pyarrow as pa
+import xxhash
+
+from lexpack.batching.columns import Column
+from lexpack.batching.padding import Batch, PadOptions, pad
+from lexpack.encoding.arrays import finish, scan
+from lexpack.encoding.fields import Field, Text, plan_columns
+from lexpack.encoding.lookup import Numberer
+from lexpack.encoding.pieces import translate
+from lexpack.encoding.single import WORK_ROWS, single_kernel
+from lexpack.encoding.stored import check_samples, field_json, read_fields, write_fields
+from lexpack.encoding.tokenizers import Function
+from lexpack.errors import InputError, quote
+from lexpack.runtime.buffers import (
+    Array,
+    Ragged,
+    list_array,
+    offsets_from,
+    string_bytes,
+    strings_of,
+)
+from lexpack.store.manifest import FileEntry, json_checksum
+from lexpack.store.reading import Stored
+from lexpack.vocab.lexicon import checked_strings
+from lexpack.vocab.stored import read_vocabulary, write_vocabulary
+from lexpack.vocab.vocabulary import Vocabulary
+
+Texts = Iterable[str] | Iterable[Sequence[str]]
+
+# Longer texts take the general path, which needs less memory for each byte.
+_LONGEST_SINGLE = 2048
+_INT64 = np.dtype(np.int64)
+
+
+class Encoder:
+    """Turns texts into exactly the ids that they would have had in the dataset.
+
+    It may be shared between threads, and pickled if its tokenizer can be.
+
+    Attributes:
+        fields: the dataset's fields, by name.
+        vocab: what the ids stand for.
+        columns: the columns that the fields become.
+    """
+
+    def __init__(
+        self,
+        fields: Mapping[str, Field],
+        vocab: Vocabulary,
+        samples: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.fields = dict(fields)
+        self.vocab = vocab
+        self._samples = dict(samples or {})
+        self._texts = {name: field for name, field in fields.items() if isinstance(field, Text)}
+        self._columns = {
+            name: tuple(self._sized(column) for column in columns)
+            for name, columns in plan_columns(fields).items()
+        }
+        self.columns = tuple(column for columns in self._columns.values() for column in columns)
+
+    @classmethod
+    def read(
+        cls, stored: Stored, tokenizer: Function | Mapping[str, Function] | None = None
+    ) -> "Encoder":
+        """Open the encoder of a stored dataset or model. `tokenizer` is checked at once."""
+        fields, samples = read_fields(stored, tokenizer)
+        with stored.interpreting():
+            encoder = cls(fields, read_vocabulary(stored), samples)
+        if tokenizer is not None:
+            encoder.check()
+        return encoder
+
+    def save(self, folder: Path) -> list[FileEntry]:
+        """Write the tokenizers and the vocabulary into a draft's folder."""
+        fields = write_fields(folder, self.fields, self.vocab, self._samples)
+        return [*fields, *write_vocabulary(folder, self.vocab)]
+
+    def check(self) -> None:
+        """Raise `InputError` unless each tokenizer is at hand and cuts as it did for the build."""
+        for name, field in self._texts.items():
+            check_samples(field, self._samples.get(name, {}))
+
+    def __call__(
+        self,
+        texts: Texts | Mapping[str, Texts],
+        *,
+        max_length: int | None = None,
+        **options: Unpack[PadOptions],
+    ) -> Batch:
+        """Return one padded batch, as `Corpus.batches` would, without labels.
+
+        Args:
+            texts: strings or lists of tokens. With several text fields, a mapping from each
+                field's name to those.
+            max_length: cut rows to this many tokens.
+            **options: `padding`, `truncation`, `ngrams`, `include`, `device` and the other options
+                of `Corpus.batches` that shape a batch.
+        """
+        if type(texts) is list and len(texts) == 1 and not options and len(self._numberers) == 1:
+            work, count = self._encode_single(texts[0])
+            if count > 0 and (
+                max_length is None or (type(max_length) is int and count <= max_length)
+            ):
+                return {"input_ids": work[:1, :count], "attention_mask": work[1:2, :count]}
+        arrays = {}
+        for name, strings in self._by_field(texts).items():
+            scanned = dict(zip(self._columns[name], scan(self._texts[name], strings), strict=True))
+            provisional = {each.name: Ragged(*pieces[:2]) for each, pieces in scanned.items()}
+            for column, pieces in scanned.items():
+                numbering = self._numberers[column.name](pieces.types)
+                arrays[column.name] = finish(column, provisional, numbering)
+        rows = pa.RecordBatch.from_arrays(list(arrays.values()), names=list(arrays))
+        return pad(rows, self.columns, **{**options, "max_length": max_length})
+
+    def ids(self, text: str) -> Array:
+        """Return one text's int64 ids in the first text field. The quickest way for one text."""
+        work, count = self._encode_single(text)
+        return work[0, :count] if count >= 0 else self.encode([text]).values.astype(_INT64)
+
+    def tokenize(self, text: str) -> list[str]:
+        """Return the token of each of `ids(text)`."""
+        return self.vocab[self.columns[0].namespace].decode(self.ids(text))
+
+    def encode(self, texts: "Texts | pa.Array") -> Ragged:
+        """Return the unpadded uint32 ids of many texts in the first text field, and row offsets."""
+        numberer = self._numberers["input_ids"]
+        ids, offsets, types = numberer.tokenizer.normalise(numberer.tokenizer.cut(_arrow(texts)))
+        table, head, tail = numberer(types)
+        return translate(Ragged(ids, offsets), table, np.uint32, head, tail)
+
+    @cached_property
+    def identity(self) -> str:
+        """A checksum of how texts are cut and numbered. Labels and counts are not part of it."""
+        parts: list[Any] = []
+        for name, field in self._texts.items():
+            parts.append({**field_json(field), "column": None})
+            for column in self._columns[name]:
+                lexicon = self.vocab[column.namespace]
+                data, offsets = string_bytes(lexicon.strings)
+                digest = xxhash.xxh3_128(data[offsets[0] : offsets[-1]].data)
+                digest.update(np.diff(offsets).data)
+                parts.append([digest.hexdigest(), lexicon.pad_id, lexicon.unk_id])
+        return json_checksum(parts)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Encoder, (self.fields, self.vocab, self._samples)
+
+    def __repr__(self) -> str:
+        return f"<Encoder of {', '.join(self.fields)} with {self.vocab!r}>"
+
+    def _sized(self, column: Column) -> Column:
+        lexicon = self.vocab[column.namespace]
+        return replace(column, size=len(lexicon), pad_id=lexicon.pad_id or 0)
+
+    @cached_property
+    def _numberers(self) -> dict[str, Numberer]:
+        self.check()
+        return {
+            column.name: Numberer(field, column, self.vocab[column.namespace])
+            for name, field in self._texts.items()
+            for column in self._columns[name]
+        }
+
+    @cached_property
+    def _encode_single(self) -> Any:
+        """A function from one text to its `work` array and number of ids, or -1."""
+        numberer = self._numberers["input_ids"]
+        compiled = single_kernel(numberer)
+        if compiled is None:
+            return lambda text: (None, -1)
+        return partial(_run_single, *compiled, len(numberer.head) + len(numberer.tail) + 2)
+
+    def _by_field(self, texts: Texts | Mapping[str, Texts]) -> dict[str, pa.Array]:
+        given = texts if isinstance(texts, Mapping) else {next(iter(self._texts)): texts}
+        if given.keys() != self._texts.keys():
+            raise InputError(
+                f"Give a dict with a list of texts for each of {quote(list(self._texts))}."
+            )
+        arrays = {name: _arrow(given[name]) for name in self._texts}
+        if len(set(map(len, arrays.values()))) > 1:
+            raise InputError("Every field needs the same number of texts.")
+        return arrays
+
+
+def _run_single(kernel: Any, arguments: Any, spare: int, text: Any) -> tuple[Array | None, int]:
+    try:
+        data = text.encode()
+    except (AttributeError, UnicodeError):
+        return None, -1
+    if len(data) > _LONGEST_SINGLE:
+        return None, -1
+    work = np.empty((WORK_ROWS, len(data) + spare), _INT64)
+    return work, kernel(data, work, *arguments)
+
+
+def _arrow(texts: "Texts | pa.Array") -> pa.Array:
+    """Return valid strings, or lists of them, as an Arrow array."""
+    if isinstance(texts, str | bytes) or not isinstance(texts, Iterable):
+        raise InputError(f"Give a list of texts, not {quote(texts)}. For one text, pass [text].")
+    if isinstance(texts, pa.Array | pa.ChunkedArray):
+        if isinstance(texts, pa.Array) and texts.type in (pa.string(), pa.large_string()):
+            texts.validate(full=True)
+            if not texts.null_count:
+                return texts
+        texts = texts.to_pylist()
+    rows: list[Any] = list(texts)
+    if (
+        rows
+        and isinstance(rows[0], list | tuple)
+        and all(isinstance(r, list | tuple) for r in rows)
+    ):
+        tokens = checked_strings([token for row in rows for token in row])
+        return list_array(tokens, offsets_from(np.fromiter(map(len, rows), np.int64)))
+    try:
+        return strings_of(rows)
+    except (TypeError, UnicodeError) as error:
+        wrong = getattr(error, "object", None) or next(r for r in rows if not isinstance(r, str))
+        raise InputError(
+            f"A text must be a string of valid Unicode, and {quote(wrong)} is not."
+        ) from None

@@ -1,0 +1,165 @@
+"""From labels as written to classes and their ids. Each rule runs once for each distinct label."""
+
+import math
+import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from lexpack.encoding.fields import Label, Target
+from lexpack.errors import InputError, option, quote
+from lexpack.runtime.progress import log
+from lexpack.sources.model import ClassList, Origin
+from lexpack.vocab.lexicon import Lexicon
+
+_WHOLE = re.compile(r"([+-]?[0-9]{1,30})(?:\.0+)?")
+_INDEX = re.compile(r"-?[0-9]{1,30}")
+_NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)")
+_SEPARATORS = re.compile(r"\s*[,;|，；、]\s*")
+
+
+@dataclass
+class Sighting:
+    """A label as written: where it first is, how often it occurs, and whether training has it."""
+
+    written: str
+    origin: Origin
+    row: int
+    count: int = 0
+    in_train: bool = False
+
+    @property
+    def place(self) -> str:
+        return self.origin.locate(self.row)
+
+
+def number_labels(
+    sightings: Sequence[Sighting],
+    field: Target,
+    classes: ClassList | None = None,
+    *,
+    given: Lexicon | None = None,
+    extend: bool = False,
+    added: Iterable[str] = (),
+) -> tuple[Lexicon, list[int]]:
+    """Return the lexicon of classes, and the id in it of each sighting.
+
+    A `given` lexicon keeps its ids, and gains classes only with `extend`.
+    """
+    known = [*(classes.names if classes else ()), *(given or ())]
+    names = _merge_case(_cleaned(sightings), sightings, known, field.case)
+    if isinstance(field, Label) and not field.compound:
+        _refuse_several(names, sightings, known, classes)
+    if classes is not None:
+        names = _class_names(names, sightings, classes)
+    # Reversed, so that each class keeps its first sighting.
+    first = dict(zip(reversed(names), reversed(sightings), strict=True))
+    trained = {name for name, seen in zip(names, sightings, strict=True) if seen.in_train}
+    order = classes.names if classes else _ordered(first, trained)
+    if given is not None and not extend:
+        return given, _given_ids(names, first, given)
+
+    tokens = dict.fromkeys([*(given or ()), *order, *added])
+    ids = {name: index for index, name in enumerate(tokens)}
+    counts = [*(given.counts.tolist() if given else ()), *[0] * len(ids)][: len(ids)]
+    for name, seen in zip(names, sightings, strict=True):
+        counts[ids[name]] += seen.count
+    if trained and (untrained := [name for name in order if name in first and name not in trained]):
+        log.warning(
+            "No training row has the label %s, first seen at %s.",
+            ", ".join(map(quote, untrained[:5])) + ", ..." * (len(untrained) > 5),
+            first[untrained[0]].place,
+        )
+    specials = {"pad_id": given.pad_id, "unk_id": given.unk_id} if given else {}
+    return Lexicon(ids, counts=counts, **specials), [ids[name] for name in names]
+
+
+def _cleaned(sightings: Sequence[Sighting]) -> list[str]:
+    """Trim each label, and undo a spreadsheet's `1.0` where all are whole numbers."""
+    names = [seen.written.strip() for seen in sightings]
+    if "" in names:
+        raise InputError(f"{sightings[names.index('')].place}: a label is empty. Fill it in.")
+    wholes = [match[1] for match in map(_WHOLE.fullmatch, names) if match]
+    return wholes if len(wholes) == len(names) else names
+
+
+def _merge_case(
+    names: list[str], sightings: Sequence[Sighting], known: Collection[str], case: str | None
+) -> list[str]:
+    if case == "keep":
+        return names
+    listed = set(known)
+    spellings = {name.casefold(): name for name in reversed([*known, *names])}
+    merged = [name if name in listed else spellings[name.casefold()] for name in names]
+    for name, other, seen in zip(names, merged, sightings, strict=True):
+        if name != other and case is None:
+            raise InputError(
+                f"{seen.place}: the labels {quote(name)} and {quote(other)} differ only by letter "
+                f"case. Set {option('label_case')} to merge if they are one class, or to keep."
+            )
+    return merged
+
+
+def _refuse_several(
+    names: list[str],
+    sightings: Sequence[Sighting],
+    known: Collection[str],
+    classes: ClassList | None,
+) -> None:
+    listed = set(known)
+    alone = listed.union(names, map(str, range(len(classes.names) if classes else 0)))
+    for name, seen in zip(names, sightings, strict=True):
+        parts = _SEPARATORS.split(name)
+        if len(parts) > 1 and name not in listed and alone.issuperset(parts):
+            raise InputError(
+                f"{seen.place}: {quote(name)} looks like several labels, since its parts are labels "
+                f"too. Use {option('multi_label')}, or give the field as Label(compound=True) if "
+                "it is a class of its own."
+            )
+
+
+def _class_names(names: list[str], sightings: Sequence[Sighting], classes: ClassList) -> list[str]:
+    """Replace labels that index the class list by its names."""
+    listed = set(classes.names)
+    if listed.issuperset(names):
+        return names
+    count = len(classes.names)
+    # Where some classes are named by numbers, labels must be all names or all indexes.
+    is_ambiguous = any(map(_INDEX.fullmatch, listed))
+    resolved = []
+    for name, seen in zip(names, sightings, strict=True):
+        if name in listed and not is_ambiguous:
+            resolved.append(name)
+        elif _INDEX.fullmatch(name) and 0 <= int(name) < count:
+            resolved.append(classes.names[int(name)])
+        elif name not in listed:
+            raise InputError(
+                f"{seen.place}: the label {quote(name)} is not one of the {count} classes in "
+                f"{classes.path}, which are numbered 0 to {count - 1}. Correct the label or the list."
+            )
+    if len(resolved) < len(names):
+        raise InputError(
+            f"Some labels are names in {classes.path} and others are positions in it, and numbers "
+            "could be either. Write every label in one way."
+        )
+    return resolved
+
+
+def _ordered(names: Collection[str], trained: Collection[str]) -> list[str]:
+    counting = list(map(str, range(len(names))))
+    if set(counting) == set(names):
+        return counting
+    are_numbers = all(map(_NUMBER.fullmatch, names))
+    return sorted(
+        names,
+        key=lambda name: (name not in trained, float(name) if are_numbers else math.inf, name),
+    )
+
+
+def _given_ids(names: list[str], first: Mapping[str, Sighting], given: Lexicon) -> list[int]:
+    for name in names:
+        if name not in given:
+            raise InputError(
+                f"{first[name].place}: the label {quote(name)} is not among the vocabulary's, "
+                f"{quote(given.tokens)}. Correct it, or add it with {option('extend')}."
+            )
+    return [given[name] for name in names]

@@ -1,0 +1,143 @@
+"""Hugging Face tokenizers, which bring their own vocabulary."""
+
+import functools
+import json
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from lexpack.encoding.pieces import Pieces, Table, compact, is_list
+from lexpack.encoding.wordpiece import WordPiece, is_standard
+from lexpack.errors import InputError, option
+from lexpack.runtime.buffers import Ragged, offsets_from
+from lexpack.runtime.extras import require
+from lexpack.store.manifest import checksum
+from lexpack.vocab.lexicon import Lexicon
+
+_PAD_TOKENS = ("[PAD]", "<pad>", "<|pad|>", "<|padding|>", "<|endoftext|>", "</s>")
+# The library makes an object for each text, so it is given this many at a time.
+_TEXTS_PER_CALL = 8192
+
+
+class Pretrained:
+    """A tokenizer defined by a `tokenizer.json`. Make one with `from_json`.
+
+    Attributes:
+        definition: that JSON, with no padding or truncation.
+        lexicon: every token, with the library's ids.
+        head: the ids that open every row, such as that of `[CLS]`.
+        tail: the ids that close it.
+        wordpiece: the compiled form, if this is BERT's usual pipeline.
+    """
+
+    name = "hf"
+
+    def __init__(self, definition: dict[str, Any]) -> None:
+        self.definition = json.dumps({**definition, "padding": None, "truncation": None})
+        self.checksum = checksum(self.definition.encode())
+        self.lowercase = _lowercases(definition.get("normalizer"))
+        library = require("tokenizers", "hf").Tokenizer
+        try:
+            loaded = library.from_str(self.definition)
+            self._library = loaded.compile() if hasattr(loaded, "compile") else loaded
+        except Exception as error:  # The library raises nothing more specific.
+            raise InputError(
+                f"The tokenizers library cannot load this tokenizer: {error}"
+            ) from error
+        self.lexicon = _lexicon(self._library.get_vocab(), definition)
+        self.head, self.tail = self._template()
+        self.wordpiece = WordPiece(definition, self.lexicon) if is_standard(definition) else None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return from_json, (self.definition,)
+
+    def __repr__(self) -> str:
+        return f"<Pretrained tokenizer of {len(self.lexicon):,} tokens>"
+
+    def cut(self, texts: pa.Array) -> Pieces:
+        """Return each row as pieces that `table` gives the ids of."""
+        if is_list(texts):
+            import pyarrow.compute as pc
+
+            texts = pc.binary_join(texts, pa.scalar(" ", texts.type.value_type))
+        if self.wordpiece is not None:
+            return self.wordpiece.cutter.cut(texts)
+        ids, offsets = self._encode(texts.to_pylist())
+        return Pieces(compact(ids, len(self.lexicon)), offsets, self.lexicon.strings)
+
+    def normalise(self, pieces: Pieces) -> Pieces:
+        return pieces
+
+    def table(self, types: pa.Array) -> Table:
+        """Return the ids of the distinct pieces that `cut` gave."""
+        if self.wordpiece is not None:
+            return self.wordpiece.encode(types, self._encode)
+        return np.arange(len(types), dtype=np.uint32)
+
+    def to_json(self) -> dict[str, Any]:
+        return {"tokenizer": self.name, "lowercase": self.lowercase, "definition": self.checksum}
+
+    def _encode(self, texts: list[str]) -> Ragged:
+        # Version 0.x works out character offsets unless it is called by this other name.
+        encode = getattr(self._library, "encode_batch_fast", self._library.encode_batch)
+        ids, lengths = [np.zeros(0, np.uint32)], []
+        for start in range(0, len(texts), _TEXTS_PER_CALL):
+            encoded = encode(texts[start : start + _TEXTS_PER_CALL], add_special_tokens=False)
+            rows = [row.ids for row in encoded]
+            ids.append(np.fromiter(chain.from_iterable(rows), np.uint32))
+            lengths.extend(map(len, rows))
+        return Ragged(np.concatenate(ids), offsets_from(np.array(lengths, np.int64)))
+
+    def _template(self) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        """Find what the tokenizer puts around a text, by watching it do so."""
+        bare = self._library.encode("a 1 中", add_special_tokens=False).ids
+        full = self._library.encode("a 1 中", add_special_tokens=True).ids
+        for start in range(len(full) - len(bare) + 1):
+            if full[start : start + len(bare)] == bare:
+                return tuple(full[:start]), tuple(full[start + len(bare) :])
+        raise InputError("This tokenizer changes a text when it adds its special tokens.")
+
+
+@functools.lru_cache(maxsize=4)
+def from_json(text: str | bytes, lowercase: bool | None = None) -> Pretrained:
+    """Load the content of a `tokenizer.json`. `lowercase=None` keeps its own setting."""
+    try:
+        definition = json.loads(text)
+        normalizer = definition.get("normalizer")
+        if lowercase not in (None, _lowercases(normalizer)):
+            definition["normalizer"] = _with_case(normalizer, bool(lowercase))
+        return Pretrained(definition)
+    except InputError:
+        raise
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
+        raise InputError(f"This is not a whole tokenizer.json: {error!r}") from error
+
+
+def _lowercases(normalizer: dict[str, Any] | None) -> bool:
+    if normalizer is None:
+        return False
+    if normalizer["type"] == "Lowercase" or normalizer.get("lowercase"):
+        return True
+    return any(map(_lowercases, normalizer.get("normalizers", ())))
+
+
+def _with_case(normalizer: dict[str, Any] | None, lowercase: bool) -> dict[str, Any]:
+    if normalizer is not None and normalizer["type"] == "BertNormalizer":
+        return {**normalizer, "lowercase": lowercase}
+    if not lowercase:
+        raise InputError(f"This tokenizer always lower-cases; leave out {option('lowercase')}.")
+    return {"type": "Sequence", "normalizers": [*filter(None, [normalizer]), {"type": "Lowercase"}]}
+
+
+def _lexicon(ids: dict[str, int], definition: dict[str, Any]) -> Lexicon:
+    size = max(ids.values()) + 1
+    if size > 2 * len(ids) + 1000:
+        raise InputError(f"This tokenizer has {len(ids):,} tokens but ids up to {size - 1:,}.")
+    by_id = {each: token for token, each in ids.items()}
+    tokens = [by_id[each] if each in by_id else f"<no token {each}>" for each in range(size)]
+    model = definition["model"]
+    unk_id = ids.get(model.get("unk_token"), model.get("unk_id"))
+    pad_id = next((ids[token] for token in _PAD_TOKENS if token in ids), None)
+    return Lexicon(tokens, pad_id=pad_id, unk_id=unk_id)

@@ -1,0 +1,126 @@
+"""Fields as JSON, and an encoder's files inside a dataset or model."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import fields as attributes
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from lexpack.encoding.characters import Characters
+from lexpack.encoding.fields import Field, Label, MultiLabel, Tags, Text
+from lexpack.encoding.pretrained import Pretrained, from_json
+from lexpack.encoding.tokenizers import CALLABLE, RULES, Function, Tokenizer
+from lexpack.errors import InputError, quote
+from lexpack.store.manifest import FileEntry
+from lexpack.store.publishing import write_file
+from lexpack.store.reading import Stored
+from lexpack.vocab.vocabulary import Vocabulary
+
+FIELD_TYPES: dict[str, type[Field]] = {
+    "text": Text,
+    "label": Label,
+    "multi_label": MultiLabel,
+    "tags": Tags,
+}
+_FILE = "encoder.json"
+_PROBES = (
+    "The U.S. team didn't win 3-2, did it? E-mail us_1@example.org (FREE!)",
+    "南京市长江大桥今天通车，iPhone 15售价￥5,999。",
+    "  Éé a|b;c/d\\e#f  g\th\ni ",
+)
+
+
+def field_json(field: Field) -> dict[str, Any]:
+    """Return every setting of a field."""
+    settings = {each.name: getattr(field, each.name) for each in attributes(field)}
+    settings["type"] = next(name for name, kind in FIELD_TYPES.items() if isinstance(field, kind))
+    if isinstance(field, Text):
+        settings |= field.loaded.to_json()
+    return settings
+
+
+def write_fields(
+    folder: Path, fields: Mapping[str, Field], vocab: Vocabulary, samples: Mapping[str, Any]
+) -> list[FileEntry]:
+    """Write fields and their tokenizers. `samples` are those that were read with them, if any."""
+    entries, samples = {}, dict(samples)
+    for name, field in fields.items():
+        if not isinstance(field, Text):
+            continue
+        if isinstance(field.loaded, Pretrained):
+            file = _definition_file(field.loaded.checksum)
+            entries[file] = write_file(folder, file, field.loaded.definition.encode())
+        elif field.loaded.name not in RULES and name not in samples:
+            # Made from the vocabulary and not from rows, so that a model carries no training text.
+            common = vocab[field.namespace].strings[2:200].to_pylist()
+            texts = (*_PROBES, " ".join(common), "".join(common))
+            samples[name] = {text: _outcome(field.loaded, text) for text in texts}
+    content = {
+        "fields": {name: field_json(each) for name, each in fields.items()},
+        "samples": samples,
+    }
+    return [write_file(folder, _FILE, json.dumps(content, indent=1).encode()), *entries.values()]
+
+
+def read_fields(
+    stored: Stored, functions: Function | Mapping[str, Function] | None
+) -> tuple[dict[str, Field], dict[str, Any]]:
+    """Return the stored fields, and the samples that their tokenizers must reproduce."""
+    with stored.interpreting(_FILE):
+        content = json.loads(stored.read(_FILE).to_pybytes())
+        fields = {name: _field(stored, **each) for name, each in content["fields"].items()}
+        samples = {name: dict(each) for name, each in content["samples"].items()}
+    needy = {
+        name: field
+        for name, field in fields.items()
+        if isinstance(field, Text) and field.loaded.name == CALLABLE
+    }
+    if functions is not None:
+        given = functions if isinstance(functions, Mapping) else dict.fromkeys(needy, functions)
+        if not given or not needy.keys() >= given.keys():
+            raise InputError(f"{stored.root} keeps its own tokenizer; leave out tokenizer=.")
+        for name, function in given.items():
+            fields[name] = replace(
+                needy[name], tokenizer=replace(needy[name].loaded, function=function)
+            )  # type: ignore[type-var]
+    return fields, samples
+
+
+def check_samples(field: Text, samples: Mapping[str, Any]) -> None:
+    """Refuse a function, or a version of jieba, that cuts otherwise than the one that was used."""
+    tokenizer = field.loaded
+    if isinstance(tokenizer, Tokenizer):
+        tokenizer.call([])  # A missing function or extra has a message of its own.
+        for text, expected in samples.items():
+            if (found := _outcome(tokenizer, text)) != expected:
+                raise InputError(
+                    f"This {tokenizer.name} tokenizer is not the one that the ids were made with: "
+                    f"it cuts {quote(text)} into {quote(found)}, not {quote(expected)}. "
+                    "Use the original, or build again."
+                )
+
+
+def _outcome(tokenizer: Tokenizer, text: str) -> list[str] | None:
+    try:
+        return tokenizer.call([text])[0]
+    except Exception:  # A function written for one kind of text may reject these.
+        return None
+
+
+def _definition_file(checksum: str) -> str:
+    return f"tokenizer-{checksum[:16]}.json"
+
+
+def _field(stored: Stored, type: str, **settings: Any) -> Field:
+    if type == "text":
+        name, lowercase = settings["tokenizer"], bool(settings["lowercase"])
+        if name == Pretrained.name:
+            definition = stored.read(_definition_file(settings.pop("definition")))
+            settings["tokenizer"] = from_json(definition.to_pybytes())
+        elif name in (*RULES, "jieba", CALLABLE):
+            classes = Characters(**settings.pop("character_classes"))
+            settings["tokenizer"] = Tokenizer(name, lowercase, None, classes)
+        else:
+            raise ValueError(f"it names the tokenizer {quote(name)}")
+    return FIELD_TYPES[type](**settings)

@@ -1,0 +1,86 @@
+"""Tokenizers whose vocabulary is counted from the data."""
+
+import threading
+from collections.abc import Callable, Iterable
+from dataclasses import asdict, dataclass, field
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from lexpack.encoding.characters import Characters, character_table, packaged_characters
+from lexpack.encoding.cutting import ALONE, SEPARATOR, Cutter
+from lexpack.encoding.lowering import lower
+from lexpack.encoding.pieces import Pieces, is_list, pieces_of
+from lexpack.errors import InputError, quote
+from lexpack.runtime.buffers import list_array, offsets_from
+from lexpack.runtime.extras import require
+from lexpack.vocab.lexicon import checked_strings
+
+Function = Callable[[str], Iterable[str]]
+
+RULES = ("basic", "char", "word")
+CALLABLE = "callable"
+
+# A user's function may not be safe on two threads, and would hold the GIL in any case.
+_ONE_CALLER = threading.RLock()
+
+
+@dataclass(frozen=True)
+class Tokenizer:
+    """Cuts text by one of `RULES`, or by calling `function`. Lists of tokens pass through."""
+
+    name: str
+    lowercase: bool = False
+    function: Function | None = None
+    characters: Characters = field(default_factory=packaged_characters, repr=False)
+
+    @property
+    def cutter(self) -> Cutter:
+        classes = self.characters
+        if self.name == "char":
+            return Cutter(character_table(("0-10FFFF", ALONE)))
+        alone = f"{classes.cjk} {classes.punctuation}" if self.name == "basic" else ""
+        return Cutter(character_table((alone, ALONE), (classes.whitespace, SEPARATOR)))
+
+    def cut(self, texts: pa.Array) -> Pieces:
+        """Return the tokens of each row, in their original case."""
+        if is_list(texts):
+            return pieces_of(texts)
+        if self.name in RULES:
+            return self.cutter.cut(texts)
+        rows = self.call(texts.to_pylist())
+        tokens = checked_strings(list(chain.from_iterable(rows)))
+        return pieces_of(list_array(tokens, offsets_from(np.fromiter(map(len, rows), np.int64))))
+
+    def normalise(self, pieces: Pieces) -> Pieces:
+        """Lower-case each distinct token, if that was asked for."""
+        if not self.lowercase:
+            return pieces
+        return pieces._replace(types=lower(pieces.types, self.characters))
+
+    def call(self, texts: list[str]) -> list[list[str]]:
+        """Run jieba or the user's function on each text."""
+        if self.name == "jieba":
+            cut = require("rjieba", "jieba").cut
+            return [[token for token in cut(text) if not token.isspace()] for text in texts]
+        if self.function is None:
+            raise InputError(
+                "This was built with a Python function as its tokenizer, which cannot be stored. "
+                "To encode text, pass the function again: load(path, tokenizer=function)."
+            )
+        with _ONE_CALLER:
+            return [_listed(self.function(text)) for text in texts]
+
+    def to_json(self) -> dict[str, Any]:
+        classes = asdict(self.characters)
+        return {"tokenizer": self.name, "lowercase": self.lowercase, "character_classes": classes}
+
+
+def _listed(tokens: Iterable[str]) -> list[str]:
+    if isinstance(tokens, str) or not isinstance(tokens, Iterable):
+        raise InputError(
+            f"The tokenizer returned {quote(tokens)}; it must return a list of strings."
+        )
+    return list(tokens)

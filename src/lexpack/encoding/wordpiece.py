@@ -1,0 +1,166 @@
+"""BERT's WordPiece, applied once to each distinct piece of text.
+
+Text is cut only where BERT is certain to cut it. A plain piece, one that BERT's normaliser does no
+more to than lower-case ASCII, is matched against the vocabulary here. The rest are left to the
+`tokenizers` library, so its rules for accents and control characters are never restated.
+"""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from lexpack.encoding.characters import character_table, decode
+from lexpack.encoding.cutting import ALONE, MAY_OPEN_LITERAL, SEPARATOR, Cutter, pack_literals
+from lexpack.encoding.interning import Interner, find_span
+from lexpack.encoding.pieces import translate
+from lexpack.runtime.buffers import Array, Ragged, offsets_from, string_bytes
+from lexpack.runtime.kernels import inline, kernel
+from lexpack.vocab.lexicon import Lexicon
+
+_PLAIN = 8
+_ROLES = (
+    ("30-39 41-5A 61-7A", _PLAIN),
+    # Not form feed, U+0085 and the like: BERT deletes control characters, joining their neighbours.
+    ("9 A D 20 A0 2002-200A 3000", SEPARATOR),
+    ("3400-4DBF F900-FAFF 20000-2A6DF", ALONE),
+    ("4E00-9FFF", ALONE | _PLAIN),
+    ("21-2F 3A-40 5B-60 7B-7E A1 AB B7 BB BF 2010-2027 3001-3003 3008-3011", ALONE | _PLAIN),
+    ("FF01-FF03 FF05-FF0A FF0C-FF0F FF1A FF1B FF1F FF20", ALONE | _PLAIN),
+    ("3C 5B", ALONE | _PLAIN | MAY_OPEN_LITERAL),
+)
+_BRACKETED = re.compile(r"[\[<][!-~]{1,200}[\]>]")
+_HASH = ord("#")
+LONGEST_WORD = 100
+
+
+def is_standard(definition: dict[str, Any]) -> bool:
+    """Tell whether a `tokenizer.json` describes exactly the pipeline that this module knows."""
+    model, normalizer = definition["model"], definition.get("normalizer") or {}
+    return bool(
+        model.get("type", "WordPiece") == "WordPiece"
+        and model.get("continuing_subword_prefix") == "##"
+        and model.get("max_input_chars_per_word") == LONGEST_WORD
+        and model["unk_token"] in model["vocab"]
+        and normalizer.get("type") == "BertNormalizer"
+        and normalizer["clean_text"]
+        and normalizer["handle_chinese_chars"]
+        and definition.get("pre_tokenizer") == {"type": "BertPreTokenizer"}
+        and not definition.get("piece_normalizer")
+        and all(
+            _BRACKETED.fullmatch(token["content"])
+            and not (token["normalized"] or token["single_word"])
+            for token in definition.get("added_tokens", ())
+        )
+    )
+
+
+class WordPiece:
+    """The compiled form of a tokenizer that `is_standard`."""
+
+    def __init__(self, definition: dict[str, Any], lexicon: Lexicon) -> None:
+        added = (token["content"] for token in definition.get("added_tokens", ()))
+        self.cutter = Cutter(character_table(*_ROLES), pack_literals(added))
+        lowercase = bool(definition["normalizer"]["lowercase"])
+        unk_id = int(definition["model"]["vocab"][definition["model"]["unk_token"]])
+        self.model = (lowercase, unk_id, *Interner.of(lexicon.strings).table)
+
+    def encode(self, pieces: pa.Array, library: Callable[[list[str]], Ragged]) -> Ragged:
+        """Return the ids of each piece, asking `library` for those that are not plain."""
+        data, bounds = string_bytes(pieces)
+        ids = np.empty(bounds[-1] - bounds[0], np.uint32)
+        lengths = np.empty(len(pieces), np.int64)
+        word = np.empty(LONGEST_WORD + 2, np.uint8)
+        used = _match_all(data, bounds, self.cutter.roles, *self.model, word, ids, lengths)
+        others = np.flatnonzero(lengths < 0)
+        lengths[others] = 0
+        if not len(others):
+            return Ragged(ids[:used], offsets_from(lengths))
+        spans = zip(bounds[others].tolist(), bounds[others + 1].tolist(), strict=True)
+        asked = library([str(data.data[start:end], "utf-8") for start, end in spans])
+        both = Ragged(
+            np.concatenate([ids[:used], asked.values]),
+            offsets_from(np.concatenate([lengths, np.diff(asked.offsets)])),
+        )
+        order = np.arange(len(pieces), dtype=np.uint32)
+        order[others] = len(pieces) + np.arange(len(others))
+        return translate(Ragged(order, np.arange(len(order) + 1)), both, np.uint32)
+
+
+@inline
+def _is_plain(data: Any, start: int, end: int, roles: Any) -> bool:
+    code, width = decode(data, start)
+    if start + width == end:
+        return bool(roles[code] & _PLAIN)
+    for position in range(start, end):  # noqa: SIM110
+        if roles[data[np.uint64(position)]] != _PLAIN:
+            return False
+    return True
+
+
+@inline
+def match_span(
+    data: Any,
+    start: int,
+    end: int,
+    roles: Any,
+    lowercase: bool,
+    unk_id: int,
+    slots: Any,
+    stored: Any,
+    offsets: Any,
+    word: Any,
+    ids: Any,
+    used: int,
+) -> int:
+    """Write one piece's ids at `ids[used:]` and return how many, or -1 if it is not plain."""
+    if not _is_plain(data, start, end, roles):
+        return -1
+    if end - start > LONGEST_WORD:
+        ids[used] = unk_id
+        return 1
+    # The word starts at 2, so that "##" can always be written just before what is left of it.
+    stop = 2 + end - start
+    for index in range(end - start):
+        byte = data[np.uint64(start + index)]
+        word[np.uint64(2 + index)] = byte + 32 * (lowercase & (byte >= 65) & (byte <= 90))
+    count, begin, rest = 0, 2, 2
+    while rest < stop:
+        cut = stop
+        found = find_span(word, begin, cut, slots, stored, offsets)
+        while found < 0:
+            cut -= 1
+            if cut == rest:
+                ids[used] = unk_id
+                return 1
+            found = find_span(word, begin, cut, slots, stored, offsets)
+        ids[used + count] = found
+        count, begin, rest = count + 1, cut - 2, cut
+        word[cut - 2] = word[cut - 1] = _HASH
+    return count
+
+
+@kernel
+def _match_all(
+    data: Array,
+    bounds: Array,
+    roles: Array,
+    lowercase: bool,
+    unk_id: int,
+    slots: Array,
+    stored: Array,
+    offsets: Array,
+    word: Array,
+    ids: Array,
+    lengths: Array,
+) -> int:
+    used = 0
+    for piece in range(len(lengths)):
+        start, end = bounds[piece], bounds[piece + 1]
+        lengths[piece] = match_span(
+            data, start, end, roles, lowercase, unk_id, slots, stored, offsets, word, ids, used
+        )
+        used += max(lengths[piece], 0)
+    return used
