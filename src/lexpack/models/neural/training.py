@@ -1,0 +1,159 @@
+"""The training loop of every torch model."""
+
+import math
+import sys
+import time
+from dataclasses import asdict, dataclass
+from itertools import chain, repeat
+
+import numpy as np
+import torch
+
+from lexpack import __version__
+from lexpack.dataset.corpus import Corpus
+from lexpack.errors import InputError, option
+from lexpack.models.model import Task
+from lexpack.models.neural.checkpoint import arrays_checksum, read_checkpoint, write_checkpoint
+from lexpack.models.neural.learner import Learner, Recipe, total_loss
+from lexpack.models.neural.network import Network
+from lexpack.runtime.buffers import Array
+from lexpack.runtime.progress import log, track
+from lexpack.store.manifest import json_checksum
+
+_MOST_STEPS_BETWEEN_CHECKS = 1000
+_MOST_SECONDS_BETWEEN_CHECKPOINTS = 300
+_PATIENCE_CHECKS = 4
+_PATIENCE_STEPS = 200
+
+
+@dataclass
+class _Progress:
+    step: int = 0
+    best_score: float = -1.0
+    best_loss: float = sys.float_info.max
+    lowest_loss: float = sys.float_info.max
+    last_gain: int = 0
+
+
+def fit(network: Network, task: Task, recipe: Recipe) -> None:
+    """Train `network`, and leave it with the weights that scored best on dev.
+
+    A step's batch, learning rate and random numbers depend only on the seed and the step's number,
+    so a run that resumes from its checkpoint ends as an uninterrupted one would. It reseeds torch.
+    """
+    run = _Run(network, task, recipe)
+    run.resume()
+    run.train()
+    network.load_arrays(run.best)
+    if recipe.smoothing and not task.multi_label:
+        _sharpen(network, run.dev)
+
+
+def _sharpen(network: Network, dev: Corpus) -> None:
+    """Undo the doubt that smoothed labels teach, by the scale of logits that suits dev best."""
+    scales = np.linspace(1, 2, 21)
+    losses = np.zeros(len(scales))
+    for batch, logits in network.score(dev):
+        losses += [float(total_loss(logits * scale, batch["labels"])) for scale in scales]
+    for parameter in network.output.parameters():
+        parameter.detach().mul_(scales[losses.argmin()])
+
+
+def _measure(network: Network, dev: Corpus, smoothing: float) -> tuple[float, float]:
+    """Return micro-averaged F1, which for single labels is accuracy, and the mean loss."""
+    loss = hits = claims = 0.0
+    for batch, logits in network.score(dev):
+        labels = batch["labels"]
+        loss += float(total_loss(logits, labels, smoothing))
+        if network.multi_label:
+            hits += float(labels[logits >= 0].sum())
+            claims += float(labels.sum() + (logits >= 0).sum())
+        else:
+            hits += float((logits.argmax(1) == labels).sum())
+            claims += 2 * len(labels)
+    return 2 * hits / max(claims, 1), loss / len(dev)
+
+
+class _Run:
+    def __init__(self, network: Network, task: Task, recipe: Recipe) -> None:
+        self.task, self.recipe = task, recipe
+        self.learner = Learner(network, recipe)
+        train, self.dev = task.split()
+        self.batches = train.batches(
+            recipe.batch_size,
+            max_length=network.max_length,
+            shuffle=True,
+            seed=task.seed,
+            bucket=recipe.bucket,
+            device=network.device,
+        )
+        self.epoch_steps = len(self.batches)
+        self.steps = recipe.epochs * self.epoch_steps
+        checks = math.ceil(self.epoch_steps / _MOST_STEPS_BETWEEN_CHECKS)
+        self.check_steps = math.ceil(self.epoch_steps / checks)
+        self.progress = _Progress()
+        self.best: dict[str, Array] = {}
+        # The file's name stands for the data and the options, but a path among those options can
+        # come to hold other vectors or another model.
+        start = [network.settings(), arrays_checksum(network.arrays())]
+        self.job = json_checksum([__version__, asdict(recipe), start])
+
+    def resume(self) -> None:
+        if self.task.checkpoint and (saved := read_checkpoint(self.task.checkpoint, self.job)):
+            state, parts = saved
+            self.progress = _Progress(**state["progress"])
+            self.batches.load_state_dict(state["batches"])
+            self.learner.load_parts(parts)
+            self.best = parts.get("best", {})
+            log.info(f"Resuming after step {self.progress.step:,} of {self.steps:,}.")
+
+    def train(self) -> None:
+        progress, saved_at = self.progress, time.monotonic()
+        with track("Training", self.steps) as advance:
+            advance(progress.step)
+            for batch in chain.from_iterable(repeat(self.batches)):
+                torch.manual_seed(int(json_checksum([self.task.seed, progress.step])[:16], 16))
+                self.learner.learn(batch, progress.step, self.steps)
+                progress.step += 1
+                advance(1)
+                is_due = progress.step % self.epoch_steps % self.check_steps == 0
+                if is_due and not self._check():
+                    return
+                if is_due or time.monotonic() - saved_at > _MOST_SECONDS_BETWEEN_CHECKPOINTS:
+                    self._save()
+                    saved_at = time.monotonic()
+
+    def _check(self) -> bool:
+        """Score dev, keep the weights if they are the best so far, and say whether to go on."""
+        progress, judged = self.progress, self.learner.judged
+        score, loss = _measure(judged, self.dev, self.recipe.smoothing)
+        if not math.isfinite(loss):
+            raise InputError(f"Training diverged. Give a lower {option('learning_rate')}.")
+        is_best = (score, -loss) > (progress.best_score, -progress.best_loss)
+        if is_best:
+            progress.best_score, progress.best_loss = score, loss
+            self.best = {name: array.copy() for name, array in judged.arrays().items()}
+        # The score can stand still while the loss falls: rare labels are learnt last.
+        if is_best or loss < progress.lowest_loss:
+            progress.last_gain, progress.lowest_loss = (
+                progress.step,
+                min(loss, progress.lowest_loss),
+            )
+        log.info(
+            f"Epoch {progress.step / self.epoch_steps:.4g} of {self.recipe.epochs}: "
+            f"dev {'micro-F1' if judged.multi_label else 'accuracy'} {score:.2%}, "
+            f"loss {loss:.4f}{' (best)' if is_best else ''}"
+        )
+        if progress.step == self.steps:
+            return False
+        patience = max(_PATIENCE_CHECKS * self.check_steps, _PATIENCE_STEPS)
+        if progress.step - progress.last_gain >= patience:
+            log.info("Stopping early: dev no longer improves.")
+            return False
+        return True
+
+    def _save(self) -> None:
+        if self.task.checkpoint:
+            state = {"progress": asdict(self.progress), "batches": self.batches.state_dict()}
+            parts = {**self.learner.parts(), "best": self.best}
+            write_checkpoint(self.task.checkpoint, self.job, state, parts)
