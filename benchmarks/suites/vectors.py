@@ -66,15 +66,17 @@ def _gensim(path: Path, is_binary: bool) -> np.ndarray:
 
 
 def _careful_loop(path: Path, tokens: list[str]) -> np.ndarray:
-    """Read bytes through a large buffer, decode nothing, and parse only the lines that match."""
+    """Read bytes through a large buffer, and give only the lines that match to NumPy's parser."""
     ids = {token.encode(): index for index, token in enumerate(tokens)}
     with gzip.open(path) if path.suffix == ".gz" else path.open("rb", buffering=2**20) as file:
         matrix = np.zeros((len(ids), int(file.readline().split()[1])), np.float32)
+        matches = {}
         for line in file:
             space = line.find(b" ")
             index = ids.pop(line[:space], None)
             if index is not None:
-                matrix[index] = np.array(line[space:].split(), np.float64)
+                matches[index] = line[space:]
+    matrix[list(matches)] = np.loadtxt(matches.values(), np.float64, comments=None)
     return matrix
 
 

@@ -89,7 +89,7 @@ def _scan_line(data: Array, position: int) -> tuple[int, int]:
 
 @inline
 def _opens_gap(data: Array, start: int, position: int) -> bool:
-    return data[position] == _SPACE and (position == start or data[position - 1] != _SPACE)  # type: ignore[no-any-return]
+    return data[position] == _SPACE and (position == start or data[position - 1] != _SPACE)
 
 
 @inline
