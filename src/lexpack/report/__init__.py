@@ -1,0 +1,1 @@
+"""Statistics of a dataset, as data, as tables and as a page."""
