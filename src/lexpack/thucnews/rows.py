@@ -1,0 +1,151 @@
+"""A split as the scripts' list of row tuples, made only if something looks at a row."""
+
+from collections import UserList
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from lexpack.batching.columns import Column
+from lexpack.batching.padding import pad
+from lexpack.errors import check_whole
+from lexpack.runtime.buffers import (
+    Array,
+    Ragged,
+    list_array,
+    narrowest,
+    number_array,
+    offsets_from,
+)
+
+Row = tuple[Any, ...]
+Extras = Callable[[Array, Array], tuple[Array, ...]]
+
+_ROWS_AT_ONCE = 256
+
+
+def no_extras(x: Array, lengths: Array) -> tuple[Array, ...]:
+    return ()
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What a variant's rows hold.
+
+    Attributes:
+        size: every id is below this.
+        pad_size: the width of every row, or None to pad each batch to its longest.
+        extras: given padded ids and lengths, returns the columns that follow the length.
+    """
+
+    size: int
+    pad_id: int
+    pad_size: int | None
+    extras: Extras = no_extras
+
+
+class Rows(UserList[Row]):
+    """A list of `(ids, label, length, ...)` tuples.
+
+    Rows stay compact for `len`, slices and `DatasetIterater`. Anything else, such as indexing, a
+    loop or `random.shuffle`, first turns them all into Python lists, so that every edit holds.
+    """
+
+    layout: Layout | None = None
+    _ids: pa.Array
+    _labels: Array
+
+    @classmethod
+    def _compact(cls, ids: pa.Array, labels: Array, layout: Layout | None) -> "Rows":
+        rows = cls.__new__(cls)
+        rows._ids, rows._labels, rows.layout = ids, labels, layout
+        return rows
+
+    @property
+    def is_compact(self) -> bool:
+        return "data" not in vars(self)
+
+    @cached_property
+    def data(self) -> list[Row]:  # type: ignore[override]
+        assert self.layout is not None
+        rows: list[Row] = []
+        for start in range(0, len(self), _ROWS_AT_ONCE):
+            part = self.columns(start, start + _ROWS_AT_ONCE)
+            columns = [column.tolist() for column in part]
+            if not self.layout.pad_size:
+                for at in (0, *range(3, len(columns))):
+                    columns[at] = [row[:n] for row, n in zip(columns[at], columns[2], strict=True)]
+            rows += zip(*columns, strict=True)
+        return rows
+
+    def columns(self, start: int, stop: int) -> tuple[Array, ...]:
+        """Return some compact rows as int64 arrays: ids, labels, lengths and any extras."""
+        assert self.layout is not None
+        layout = self.layout
+        batch = pad(
+            pa.RecordBatch.from_arrays([self._ids[start:stop]], ["input_ids"]),
+            (Column("input_ids", "tokens", "tokens", layout.size, layout.pad_id),),
+            max_length=layout.pad_size,
+            padding="max_length" if layout.pad_size else "longest",
+            include=("lengths",),
+        )
+        x, lengths = batch["input_ids"], batch["lengths"]
+        return x, self._labels[start:stop].copy(), lengths, *layout.extras(x, lengths)
+
+    def take(self, positions: Array) -> "Rows":
+        """Return compact rows in another order."""
+        ids = self._ids.take(number_array(positions))
+        return self._compact(ids, self._labels[positions], self.layout)
+
+    def __len__(self) -> int:
+        return len(self._labels if self.is_compact else self.data)
+
+    def __iter__(self) -> Any:
+        return iter(self.data)
+
+    def __getitem__(self, index: Any) -> Any:
+        if not isinstance(index, slice):
+            return self.data[index]
+        if self.is_compact:
+            return self._compact(self._ids[index], self._labels[index], self.layout)
+        return self._alike(self.data[index])
+
+    def __add__(self, other: Iterable[Row]) -> "Rows":
+        return self._alike([*self, *other])
+
+    def copy(self) -> "Rows":
+        return self[:]  # type: ignore[no-any-return]
+
+    __copy__ = copy
+
+    def __repr__(self) -> str:
+        return f"<{len(self):,} rows of (ids, label, length, ...)>"
+
+    def _alike(self, data: list[Row]) -> "Rows":
+        rows = Rows(data)
+        rows.layout = self.layout
+        return rows
+
+
+def pad_size_of(config: Any) -> int | None:
+    """Return the width that `config` asks for; 0 and None both leave rows as they are."""
+    if not config.pad_size:
+        return None
+    check_whole("config.pad_size", config.pad_size, 0)
+    return int(config.pad_size)
+
+
+def split_rows(ids: Ragged, labels: list[Array], layout: Layout) -> tuple[Rows, Rows, Rows]:
+    """Share out the encoded texts of three files, given each file's labels."""
+    values = number_array(ids.values.astype(narrowest(layout.size), copy=False))
+    rows = list_array(values, ids.offsets)
+    bounds = pairwise(offsets_from(np.array(list(map(len, labels)))).tolist())
+    train, dev, test = (
+        Rows._compact(rows[start:stop], each, layout)
+        for (start, stop), each in zip(bounds, labels, strict=True)
+    )
+    return train, dev, test
