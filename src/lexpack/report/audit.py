@@ -30,7 +30,7 @@ def audit(splits: Sequence[Corpus]) -> dict[str, dict[str, Any]]:
         later, earlier = rows[1:][is_again], rows[:-1][is_again]
         pairs = {"duplicates": (later, corpus, earlier)}
         if targets := [column for column in corpus.columns if column.kind in TARGET_KINDS]:
-            differing = np.flatnonzero(~are_equal([corpus], targets, later, earlier))
+            differing = np.flatnonzero(_differ(corpus, targets, later, earlier))
             one_each = differing[np.diff(firsts[1:][is_again][differing], prepend=-1) != 0]
             pairs["conflicts"] = (later[one_each], corpus, earlier[one_each])
         if index and corpora[0].name == TRAIN:
@@ -42,6 +42,17 @@ def audit(splits: Sequence[Corpus]) -> dict[str, dict[str, Any]]:
             "examples": {kind: _examples(corpus, *found) for kind, found in pairs.items()},
         }
     return findings
+
+
+def _differ(corpus: Corpus, targets: Sequence[Column], rows: Array, others: Array) -> Array:
+    differs = np.zeros(len(rows), np.bool_)
+    for column in targets:
+        if column.kind == "label":
+            labels = corpus.column(column.name)
+            differs |= labels[rows] != labels[others]
+        else:
+            differs |= ~are_equal([corpus], [column], rows, others)
+    return differs
 
 
 def _examples(corpus: Corpus, rows: Array, other: Corpus, others: Array) -> list[dict[str, Any]]:

@@ -51,7 +51,7 @@ def find_repeats(corpora: Sequence[Corpus], columns: Sequence[Column]) -> Repeat
 def are_equal(
     corpora: Sequence[Corpus], columns: Sequence[Column], rows: Array, others: Array
 ) -> Array:
-    """Tell for each pair of positions whether the two rows are equal in all of `columns`."""
+    """Tell for each pair of positions whether the two rows have equal lists in all `columns`."""
     is_equal = np.ones(len(rows), np.bool_)
     for start in range(0, len(rows), _PAIRS_AT_ONCE):
         part = slice(start, start + _PAIRS_AT_ONCE)
@@ -95,7 +95,8 @@ def _spans(corpora: Sequence[Corpus], column: Column, rows: Array) -> Array:
     for corpus, start in zip(corpora, starts_of(corpora), strict=False):
         inside = np.flatnonzero((rows >= start) & (rows < start + len(corpus)))
         if len(inside):
-            spans[inside] = corpus.finder.find(rows[inside] - start).spans[column.name]
+            found = corpus.finder.find(rows[inside] - start).spans[column.name]
+            spans[inside] = found.reshape(len(inside), 4)  # Addresses must never be broadcast.
     return spans
 
 
