@@ -183,7 +183,11 @@ def buffer_position(path, name, index):
 def test_an_impossible_id_names_its_shard(full, name):
     path = shard_of(full)
     overwrite(path, buffer_position(path, name, -1), 200)
-    for use in (lambda c: list(c.batches(2)), lambda c: c[1], lambda c: list(c.blocks())):
+
+    def whole(corpus):
+        return corpus.column(name) if name == "labels" else list(corpus.blocks(name))
+
+    for use in (whole, lambda c: list(c.batches(2)), lambda c: c[1], lambda c: c[1:]):
         with pytest.raises(lexpack.DamagedError, match=f"{path.name} is damaged: {name} has an id"):
             use(lexpack.load(full.path)["train"])
 

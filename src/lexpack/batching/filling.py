@@ -104,13 +104,6 @@ def fill_characters(
 
 
 @kernel
-def fill_label(spans: Array, dtype: Any, out: Array) -> None:
-    """Write the one label of every span, unchecked."""
-    for row in range(len(out)):
-        out[row] = array_at(spans[row, ADDRESS], 1, dtype)[0]
-
-
-@kernel
 def fill_multi_hot(spans: Array, first: int, dtype: Any, size: int, out: Array) -> bool:
     """Write 1 in the column of each of a row's labels."""
     for row in range(len(out)):

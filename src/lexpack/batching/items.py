@@ -1,48 +1,54 @@
-"""Single rows as dicts, and lists of those back to a record batch."""
+"""Single rows as dicts, and lists of those back to columns."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from lexpack.batching.columns import Column
 from lexpack.batching.padding import NO_TAG
 from lexpack.batching.spans import Cells
 from lexpack.errors import InputError
-from lexpack.runtime.buffers import Array, list_array, narrowest, number_array, offsets_from
+from lexpack.runtime.buffers import Array, narrowest, offsets_from
 
 Item = dict[str, Any]
+Reader = Callable[[int], Any]
+
+_INT64 = np.dtype(np.int64)
 
 
-def item_of(cells: Mapping[str, Cells], columns: Mapping[str, Column], row: int) -> Item:
-    """Copy one row of a shard."""
-    item: Item = {}
-    for name, (ids, offsets, token_offsets) in cells.items():
-        if offsets is None:
-            item[name] = ids.item(row)
-            continue
-        first, last = offsets.item(row), offsets.item(row + 1)
-        if token_offsets is not None:
-            ends = token_offsets[first : last + 1].tolist()
-            item[name] = [ids[start:end].astype(np.int64) for start, end in pairwise(ends)]
-        elif columns[name].kind == "tags":
-            text = columns[columns[name].follows or name]
-            item[name] = np.full(text.head + last - first + text.tail, NO_TAG, np.int64)
-            item[name][text.head : text.head + last - first] = ids[first:last]
-        else:
-            item[name] = ids[first:last].astype(np.int64)
-    return item
+def reader_of(cells: Cells, column: Column, text: Column) -> Reader:
+    """Return a function that copies one row's value. `text` is the column that `column` follows."""
+    ids, offsets, token_offsets = cells
+    if offsets is None:
+        return ids.item
+    ends = offsets.data  # A memoryview gives Python ints several times faster than an array.
+
+    def listed(row: int) -> Array:
+        return ids[ends[row] : ends[row + 1]].astype(_INT64)
+
+    def tags(row: int) -> Array:
+        return np.concatenate([opening, ids[ends[row] : ends[row + 1]], closing])
+
+    def characters(row: int) -> list[Array]:
+        assert token_offsets is not None
+        bounds = token_offsets[ends[row] : ends[row + 1] + 1].tolist()
+        return [ids[first:last].astype(_INT64) for first, last in pairwise(bounds)]
+
+    if column.kind == "tags":
+        opening, closing = np.full(text.head, NO_TAG), np.full(text.tail, NO_TAG)
+        return tags
+    return characters if column.kind == "characters" else listed
 
 
-def record_batch_of(items: Sequence[Item], columns: Mapping[str, Column]) -> pa.RecordBatch:
+def cells_of(items: Sequence[Item], columns: Mapping[str, Column]) -> dict[Column, Cells]:
     """Join rows. A column that the first one lacks is left out, as `Trainer` removes some."""
     if isinstance(items, Mapping) or len(items) == 0 or not isinstance(items[0], Mapping):
         raise InputError(
             "collate takes a list of one or more rows, such as [corpus[0], corpus[1]]."
         )
-    arrays = {}
+    cells = {}
     for name, column in columns.items():
         if name not in items[0]:
             continue
@@ -59,26 +65,32 @@ def record_batch_of(items: Sequence[Item], columns: Mapping[str, Column]) -> pa.
             if column.kind == "tags":
                 text = columns[column.follows]
                 values = [tags[text.head : len(tags) - text.tail] for tags in values]
-        depth = {"label": 0, "characters": 2}.get(column.kind, 1)
-        arrays[name] = _nested(values, depth, column)
-    if not arrays:
+        cells[column] = _joined(values, column)
+    if not cells:
         raise InputError(f"The rows have none of this corpus's columns: {', '.join(columns)}.")
-    return pa.RecordBatch.from_arrays(list(arrays.values()), list(arrays))
+    return cells
 
 
-def _nested(values: Any, depth: int, column: Column) -> pa.Array:
-    if depth == 0:
-        return number_array(_narrowed(np.asarray(values), column))
-    offsets = offsets_from(np.fromiter(map(len, values), np.int64, len(values)))
-    if depth == 1 and len(values):
-        inner: Any = np.concatenate(values, dtype=np.int64, casting="unsafe")
-    else:
-        inner = list(chain.from_iterable(values))
-    return list_array(_nested(inner, depth - 1, column), offsets)
+def _joined(values: list[Any], column: Column) -> Cells:
+    if column.kind == "label":
+        return Cells(_narrowed(np.asarray(values), len(values), column))
+    tiers = [_offsets(values)]
+    if column.kind == "characters":
+        values = list(chain.from_iterable(values))
+        tiers.append(_offsets(values))
+    ids = np.concatenate(values or [[]], dtype=_INT64, casting="unsafe")
+    return Cells(_narrowed(ids, int(tiers[-1][-1]), column), *tiers)
 
 
-def _narrowed(ids: Array, column: Column) -> Array:
-    if ids.ndim != 1 or (len(ids) and not 0 <= ids.min() <= ids.max() < column.size):
+def _offsets(lists: list[Any]) -> Array:
+    offsets = offsets_from(np.fromiter(map(len, lists), _INT64, len(lists)))
+    if offsets[-1] >= 2**31:
+        raise InputError(f"These rows have {offsets[-1]:,} ids, too many for one batch.")
+    return offsets.astype(np.int32)
+
+
+def _narrowed(ids: Array, count: int, column: Column) -> Array:
+    if ids.shape != (count,) or (count and not 0 <= ids.min() <= ids.max() < column.size):
         raise InputError(
             f"Each of a row's {column.name} must be an id from 0 to {column.size - 1}."
         )

@@ -31,11 +31,16 @@ def hash_bucket(state: Any, buckets: int) -> Any:
 
 
 @kernel
-def fill_ngrams(ids: Array, lengths: Array, buckets: int, out: Array) -> None:
-    """Set `out[row, end, n - 2]` to the n-gram that ends there, and leave the rest as it is."""
+def fill_ngrams(ids: Array, lengths: Array, buckets: int, states: Array, out: Array) -> None:
+    """Set `out[row, end, n - 2]` to the n-gram that ends there, and leave the rest as it is.
+
+    `states` is uint64 scratch space for one row.
+    """
     for row in range(len(ids)):
-        for end in range(1, lengths[row]):
-            state = hash_step(HASH_START, ids[row, end])
-            for back in range(min(out.shape[2], end)):
-                state = hash_step(state, ids[row, np.uint64(end - back - 1)])
-                out[row, end, back] = hash_bucket(state, buckets)
+        for end in range(lengths[row]):
+            states[end] = hash_step(HASH_START, ids[row, end])
+        for order in range(out.shape[2]):
+            for start in range(lengths[row] - order - 1):
+                last = np.uint64(start + order + 1)
+                state = hash_step(states[last], ids[row, start])
+                states[last], out[row, last, order] = state, hash_bucket(state, buckets)

@@ -68,11 +68,9 @@ class Plan:
     def select(self, batches: Array) -> tuple[Array, list[int]]:
         """Return the rows of these batches end to end, as int64, and the bounds between them."""
         groups = self.groups[batches]
-        firsts = self.bounds[groups].astype(np.int64)
-        counts = self.bounds[groups + 1].astype(np.int64) - firsts
-        offsets = offsets_from(counts)
-        positions = np.repeat(firsts - offsets[:-1], counts) + np.arange(offsets[-1])
-        return self.rows[positions].astype(np.int64), offsets.tolist()
+        firsts, lasts = self.bounds[groups], self.bounds[groups + 1]
+        parts = map(self.rows.__getitem__, map(slice, firsts.tolist(), lasts.tolist()))
+        return np.concatenate(list(parts), dtype=np.int64), offsets_from(lasts - firsts).tolist()
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import operator
 import sys
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import Any, TypedDict, Unpack
 
@@ -13,10 +13,9 @@ from lexpack.batching import filling
 from lexpack.batching.columns import Column
 from lexpack.batching.devices import mover
 from lexpack.batching.ngrams import MOST_BUCKETS, fill_ngrams
-from lexpack.batching.spans import LENGTH, Found, RowFinder
+from lexpack.batching.spans import LENGTH, Cells, Found, find_all
 from lexpack.errors import InputError, check_choice, check_whole
 from lexpack.runtime.buffers import narrowest
-from lexpack.store.shards import Shards
 
 # What torch's and Hugging Face's losses ignore.
 NO_TAG = -100
@@ -141,20 +140,23 @@ class Padder:
         spans, dtype, front = found.spans[name], narrowest(size), self._fronts[name]
         prefix, has_lengths = name.removesuffix("input_ids"), "lengths" in self._include
         mask_name = f"{prefix}attention_mask"
-        lengths = np.minimum(spans[:, LENGTH], self.limit)
-        longest = np.maximum.reduceat(lengths, bounds[:-1]) if len(lengths) else [0]
-        widths = np.maximum(longest, self.least_width).tolist()
+        widths = [self.least_width] * (len(bounds) - 1)
+        if self.least_width < self.limit and len(spans):
+            longest = np.maximum.reduceat(spans[:, LENGTH], bounds[:-1])
+            widths = np.minimum(np.maximum(longest, 1), self.limit).tolist()
         for (batch, first, last), width in zip(stream, widths, strict=True):
             shape = (last - first, width)
             ids = batch[name] = np.empty(shape, _INT64)
             mask = batch[mask_name] = np.empty(shape, _INT64)
             if not filling.fill_tokens(spans, first, dtype, size, front, pad_id, ids, mask):
                 found.refuse(column)
+            if self._ngrams or has_lengths:
+                lengths = np.minimum(spans[first:last, LENGTH], width)
             if self._ngrams:
                 ngrams = batch[f"{prefix}ngram_ids"] = np.zeros((*shape, self._ngrams - 1), _INT64)
-                fill_ngrams(ids, lengths[first:last], self._buckets, ngrams)
+                fill_ngrams(ids, lengths, self._buckets, np.empty(width, np.uint64), ngrams)
             if has_lengths:
-                batch[f"{prefix}lengths"] = lengths[first:last].copy()
+                batch[f"{prefix}lengths"] = lengths
             yield batch, first, last
 
     def _characters(self, stream: _Stream, found: Found, column: Column) -> _Stream:
@@ -189,8 +191,7 @@ class Padder:
 
 
 def _label(stream: _Stream, found: Found, column: Column) -> _Stream:
-    labels = np.empty(len(found.rows), _INT64)
-    filling.fill_label(found.spans[column.name], narrowest(column.size), labels)
+    labels = found.spans[column.name]
     if labels.max(initial=-1) >= column.size:
         found.refuse(column)
     for batch, first, last in stream:
@@ -210,6 +211,12 @@ def _multi_hot(stream: _Stream, found: Found, column: Column) -> _Stream:
 def pad(batch: pa.RecordBatch, columns: Collection[Column], **options: Unpack[PadOptions]) -> Batch:
     """Pad all the rows of a valid record batch. Of `columns`, those that it has are used."""
     names = batch.schema.names
-    present = tuple(column for column in columns if column.name in names)
-    found = RowFinder(Shards(batch.schema, [batch]), present).find(np.arange(batch.num_rows))
-    return next(Padder(present, **options)(found, (0, batch.num_rows)))
+    cells = {
+        each: Cells.of(batch.column(each.name), each) for each in columns if each.name in names
+    }
+    return pad_cells(cells, batch.num_rows, **options)
+
+
+def pad_cells(cells: Mapping[Column, Cells], count: int, **options: Unpack[PadOptions]) -> Batch:
+    """Pad all `count` rows of some columns."""
+    return next(Padder(tuple(cells), **options)(find_all(cells, count), (0, count)))

@@ -2,9 +2,11 @@
 
 A shuffled batch draws on every shard, and a kernel cannot be handed thousands of arrays. It is
 handed addresses instead. They come only from offsets that Arrow has validated, and stay good as
-long as the `RowFinder` that gave them is alive.
+long as the `Found` that holds them is alive.
 """
 
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
@@ -15,7 +17,7 @@ from numba.np.arrayobj import populate_array
 
 from lexpack.batching.columns import Column
 from lexpack.errors import InputError
-from lexpack.runtime.buffers import Array, Ragged, list_numbers, list_parts, numbers
+from lexpack.runtime.buffers import Array, Ragged, list_numbers, list_parts, narrowest, numbers
 from lexpack.runtime.kernels import kernel
 from lexpack.store.shards import Shards
 
@@ -77,26 +79,30 @@ class Cells(NamedTuple):
             return np.ones(len(self.ids), np.int32)
         return self.offsets[1:] - self.offsets[:-1]
 
-    def layout(self) -> tuple[int, int, int, int, int]:
-        """Return the addresses of the offsets (0 if none), items and ids; item size and count."""
-        items = self.ids if self.token_offsets is None else self.token_offsets
+    def layout(self, column: Column) -> tuple[int, int, int, int, int]:
+        """Return the addresses of the offsets, items and ids; an item's size; their number."""
+        tiers = [each for each in (self.offsets, self.token_offsets) if each is not None]
+        if self.ids.dtype != narrowest(column.size) or any(each.itemsize != 4 for each in tiers):
+            raise TypeError(f"{column.name} must have the type {column.arrow_type}")
         offsets = 0 if self.offsets is None else self.offsets.ctypes.data
-        return offsets, items.ctypes.data, self.ids.ctypes.data, items.itemsize, len(items)
+        ids = self.ids.ctypes.data
+        if self.token_offsets is None:
+            return offsets, ids, ids, self.ids.itemsize, len(self.ids)
+        return offsets, self.token_offsets.ctypes.data, ids, 4, len(self.token_offsets)
 
 
 class Found(NamedTuple):
-    """Some rows of a corpus, with their spans in each column."""
+    """Some rows, ready to be padded.
+
+    Attributes:
+        rows: their positions.
+        spans: their spans in each column or, in a column of single labels, those labels.
+        refuse: raises the error for a column in which an id was found to be too high.
+    """
 
     rows: Array
     spans: dict[str, Array]
-    shards: Array
-    finder: "RowFinder"
-
-    def refuse(self, column: Column) -> NoReturn:
-        """Raise for the shard in which a kernel met an id that is too high."""
-        for shard in sorted(set(self.shards.tolist())):
-            self.finder.check_ids(shard, column)
-        raise InputError(f"The padding id of {column.name} is not below {column.size}.")
+    refuse: Callable[[Column], NoReturn]
 
 
 @kernel
@@ -116,14 +122,47 @@ def _find_spans(layouts: Array, starts: Array, rows: Array, shards: Array, out: 
     for index in range(len(rows)):
         shard = np.uint64(shards[index])
         offsets, items, item_size = layouts[shard, 0], layouts[shard, 1], layouts[shard, 3]
-        first, length = rows[index] - starts[shard], 1
-        if offsets:
-            ends = array_at(offsets + 4 * first, 2, np.int32)
-            first, length = ends[0], ends[1] - ends[0]
+        ends = array_at(offsets + 4 * (rows[index] - starts[shard]), 2, np.int32)
+        first, length = ends[0], ends[1] - ends[0]
         out[index, ADDRESS] = items + first * item_size
         out[index, LENGTH] = length
         out[index, BASE] = layouts[shard, 2]
         out[index, ROOM] = layouts[shard, 4] - first
+
+
+@kernel
+def _find_labels(
+    layouts: Array, starts: Array, rows: Array, shards: Array, dtype: Any, out: Array
+) -> None:
+    for index in range(len(rows)):
+        shard = np.uint64(shards[index])
+        labels = array_at(layouts[shard, 1], layouts[shard, 4], dtype)
+        out[index] = labels[np.uint64(rows[index] - starts[shard])]
+
+
+def _spans(column: Column, layouts: Array, starts: Array, rows: Array, shards: Array) -> Array:
+    if column.kind == "label":
+        labels = np.empty(len(rows), np.int64)
+        _find_labels(layouts, starts, rows, shards, narrowest(column.size), labels)
+        return labels
+    spans = np.empty((len(rows), 4), np.int64)
+    _find_spans(layouts, starts, rows, shards, spans)
+    return spans
+
+
+def find_all(cells: Mapping[Column, Cells], count: int) -> Found:
+    """Find the `count` rows of some columns that are not in shards. Their offsets are trusted."""
+    rows, zeros = np.arange(count), np.zeros(max(count, 1), np.int64)
+    spans = {
+        column.name: _spans(column, np.array([each.layout(column)]), zeros, rows, zeros)
+        for column, each in cells.items()
+    }
+
+    def refuse(column: Column) -> NoReturn:
+        highest = cells[column].ids.max()  # This also keeps the arrays alive.
+        raise InputError(f"{column.name} has the id {highest}, but only {column.size} exist.")
+
+    return Found(rows, spans, refuse)
 
 
 class RowFinder:
@@ -141,7 +180,7 @@ class RowFinder:
         if not self._is_open[shard]:
             # setdefault: threads that race must all note the addresses of the arrays that are kept.
             cells = self._cells.setdefault(shard, self._read(shard))
-            self._layouts[:, shard] = [each.layout() for each in cells.values()]
+            self._layouts[:, shard] = [cells[each.name].layout(each) for each in self.columns]
             self._is_open[shard] = True
         return self._cells[shard]
 
@@ -152,11 +191,11 @@ class RowFinder:
         if not self._is_open.all():
             for shard in set(shards[~self._is_open[shards]].tolist()):
                 self.cells(shard)
-        spans = {}
-        for column, layouts in zip(self.columns, self._layouts, strict=True):
-            spans[column.name] = np.empty((len(rows), 4), np.int64)
-            _find_spans(layouts, starts, rows, shards, spans[column.name])
-        return Found(rows, spans, shards, self)
+        spans = {
+            column.name: _spans(column, layouts, starts, rows, shards)
+            for column, layouts in zip(self.columns, self._layouts, strict=True)
+        }
+        return Found(rows, spans, partial(self._refuse, shards))
 
     def check_ids(self, shard: int, column: Column) -> None:
         """Read a column of a shard, and refuse an id that its vocabulary does not have."""
@@ -164,18 +203,22 @@ class RowFinder:
         if len(ids) and int(ids.max()) >= column.size:
             raise self.shards.damaged(shard, f"{column.name} has an id of {column.size} or more")
 
+    def _refuse(self, shards: Array, column: Column) -> NoReturn:
+        for shard in sorted(set(shards.tolist())):
+            self.check_ids(shard, column)
+        raise self.shards.damaged(shards[0], f"{column.name} changed while it was being read")
+
     def _read(self, shard: int) -> dict[str, Cells]:
         batch = self.shards[shard]
         cells = {each.name: Cells.of(batch.column(each.name), each) for each in self.columns}
         margins = {each.name: each.head + each.tail for each in self.columns}
         for column in self.columns:
-            own = cells[column.name]
-            fits = batch.schema.field(column.name).type == column.arrow_type
+            own, fits = cells[column.name], True
             if column.kind == "tokens" and margins[column.name]:
-                fits &= not (own.lengths() < margins[column.name]).any()
+                fits = not (own.lengths() < margins[column.name]).any()
             elif column.follows is not None:
                 untagged = margins[column.follows] if column.kind == "tags" else 0
-                fits &= np.array_equal(own.lengths() + untagged, cells[column.follows].lengths())
+                fits = np.array_equal(own.lengths() + untagged, cells[column.follows].lengths())
             if not fits:
-                raise self.shards.damaged(shard, f"{column.name} has a wrong type or length")
+                raise self.shards.damaged(shard, f"{column.name} has a wrong length")
         return cells

@@ -15,9 +15,9 @@ from numpy.typing import ArrayLike
 
 from lexpack.batching.batches import Batches
 from lexpack.batching.columns import Column
-from lexpack.batching.items import Item, item_of, record_batch_of
+from lexpack.batching.items import Item, Reader, cells_of, reader_of
 from lexpack.batching.order import Order
-from lexpack.batching.padding import Batch, PadOptions, pad, whole_or_none
+from lexpack.batching.padding import Batch, PadOptions, pad_cells, whole_or_none
 from lexpack.batching.spans import Cells, RowFinder
 from lexpack.errors import InputError, check_choice
 from lexpack.runtime.buffers import Array, Ragged, number_array
@@ -60,7 +60,7 @@ class Corpus(Sequence[Item]):
         self._encoder = encoder
         self._named = {column.name: column for column in columns}
         self._starts: list[int] = shards.starts.tolist()
-        self._checked: dict[int, dict[str, Cells]] = {}
+        self._readers: dict[int, list[tuple[str, Reader]]] = {}
 
     @property
     def encoder(self) -> "Encoder":
@@ -100,7 +100,11 @@ class Corpus(Sequence[Item]):
             raise IndexError(f"There is no row {row} among the {size:,} of {self.name}.")
         row %= size
         shard = bisect_right(self._starts, row) - 1
-        return item_of(self._cells(shard), self._named, row - self._starts[shard])
+        row -= self._starts[shard]
+        item = {}
+        for name, read in self._readers.get(shard) or self._open(shard):
+            item[name] = read(row)
+        return item
 
     def __repr__(self) -> str:
         stored = self.shards.stored
@@ -125,16 +129,12 @@ class Corpus(Sequence[Item]):
         """
         lists = [each.name for each in self.columns if each.kind != "label"]
         check_choice("column", column, lists)
-        cells = (self._cells(shard)[column] for shard in range(len(self.shards)))
-        return (each.ragged() for each in cells)
+        return (self._checked(shard, column).ragged() for shard in range(len(self.shards)))
 
     def column(self, name: str) -> Array:
         """Return a column of single labels, as int64."""
         check_choice("column", name, [each.name for each in self.columns if each.kind == "label"])
-        parts = []
-        for shard in range(len(self.shards)):
-            self.finder.check_ids(shard, self._named[name])
-            parts.append(self.finder.cells(shard)[name].ids)
+        parts = [self._checked(shard, name).ids for shard in range(len(self.shards))]
         return np.concatenate([np.zeros(0, np.int64), *parts])
 
     def lengths(self, column: str = "input_ids") -> Array:
@@ -167,7 +167,7 @@ class Corpus(Sequence[Item]):
         if "rows" in options.get("include", ()):
             raise InputError("collate cannot include rows: it is not told their positions.")
         options.setdefault("device", "cpu")
-        return pad(record_batch_of(rows, self._named), self.columns, **options)
+        return pad_cells(cells_of(rows, self._named), len(rows), **options)
 
     def batches(
         self,
@@ -241,13 +241,20 @@ class Corpus(Sequence[Item]):
         text = self._named[column]
         return count_tokens(self.blocks(column), text, self.vocab[text.namespace])
 
-    def _cells(self, shard: int) -> dict[str, Cells]:
-        """Return a shard's columns. The first call for a shard checks all of its ids."""
-        if shard not in self._checked:
-            for column in self.columns:
-                self.finder.check_ids(shard, column)
-            self._checked[shard] = self.finder.cells(shard)
-        return self._checked[shard]
+    def _checked(self, shard: int, name: str) -> Cells:
+        self.finder.check_ids(shard, self._named[name])
+        return self.finder.cells(shard)[name]
+
+    def _open(self, shard: int) -> list[tuple[str, Reader]]:
+        """Check all of a shard's ids, so that reading a row need not."""
+        self._readers[shard] = [
+            (
+                name,
+                reader_of(self._checked(shard, name), column, self._named[column.follows or name]),
+            )
+            for name, column in self._named.items()
+        ]
+        return self._readers[shard]
 
     def _gathered(self, rows: Array) -> pa.RecordBatch:
         order = rows.argsort(kind="stable")
@@ -255,7 +262,8 @@ class Corpus(Sequence[Item]):
         pieces = []
         for shard, part in enumerate(parts):
             if len(part):
-                self._cells(shard)
+                if shard not in self._readers:
+                    self._open(shard)
                 pieces.append(self.shards[shard].take(number_array(part - self._starts[shard])))
         return pa.concat_batches(pieces).take(number_array(order.argsort()))
 
