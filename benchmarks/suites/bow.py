@@ -1,5 +1,6 @@
 """Bag-of-words files and sharded rows, against gensim, on documents drawn from KOS."""
 
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -83,8 +84,9 @@ def _random_rows(bench: Bench, matrix: scipy.sparse.csr_array, rows: list[int]) 
     """Each tool opens its store and reads the rows, in the order drawn, as one dense array."""
     ours = BowCorpus.create(bench.fresh_path(), matrix)
     dense, sparse = bench.fresh_path(), bench.fresh_path()
-    ShardedCorpus.serialize(str(dense), list(ours), dim=ours.dim)
-    ShardedCorpus.serialize(str(sparse), list(ours), dim=ours.dim, sparse_serialization=True)
+    with warnings.catch_warnings(action="ignore"):  # gensim warns about its own way of saving.
+        ShardedCorpus.serialize(str(dense), list(ours), dim=ours.dim)
+        ShardedCorpus.serialize(str(sparse), list(ours), dim=ours.dim, sparse_serialization=True)
 
     def same_rows(results: dict) -> None:
         assert all(np.array_equal(each, matrix[rows].toarray()) for each in results.values())
@@ -95,6 +97,7 @@ def _random_rows(bench: Bench, matrix: scipy.sparse.csr_array, rows: list[int]) 
 
     tools = {
         "lexpack": lambda: BowCorpus.load(ours.path).dense(rows),
+        "lexpack, already open": lambda: ours.dense(rows),
         "gensim": lambda: gensim_rows(dense),
         "gensim, sparse shards": lambda: gensim_rows(sparse),
     }

@@ -12,6 +12,7 @@ from lexpack import BowCorpus, InputError, Lexicon, Vocabulary, read_bow
 
 WORDS = ["b", "我", "a", "é", "a-word-of-more-than-sixteen-bytes", "7", "unused"]
 MM = "%%MatrixMarket matrix coordinate real general\n"
+SPELLINGS = st.sampled_from(["0", "1", "-2", ".5", "1e2", "+3", "4."])
 EACH_FORMAT = pytest.mark.parametrize("format", ["uci", "low", "mm"])
 
 
@@ -69,7 +70,9 @@ def test_low_is_read_as_plain_python_reads_it(tiny_blocks, file, lines):
 @given(
     st.lists(
         st.tuples(
-            st.integers(1, 9), st.integers(1, 4), st.sampled_from(["0", "1", "-2", ".5", "1e2", "+3", "4."])
+            st.integers(1, 9),
+            st.integers(1, 4),
+            SPELLINGS,
         )
     ),
     st.integers(0, 20),
@@ -277,6 +280,13 @@ def test_white_space_is_refused_unless_replaced(tmp_path, format, word):
         write(path, [[(0, 1)]], [word])
     assert names_in(tmp_path) == []
     assert read_bow(write(path, [[(0, 1)]], [word], replace_spaces="_")).id2word == {0: "a_b"}
+
+
+def test_a_space_is_no_fault_where_the_format_holds_it(tmp_path):
+    words = ["a", "new york", " "]
+    for name, documents in ("x.uci", [[(1, 1), (2, 1)]]), ("x.low", [[(0, 1)]]):
+        again = read_bow(write(tmp_path / name, documents, words))
+        assert (list(again), list(again.id2word.values())) == (documents, words)
 
 
 @EACH_FORMAT

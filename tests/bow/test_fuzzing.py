@@ -17,8 +17,10 @@ SEEDS = [
     ("mm", MM + "array integer skew-symmetric\n3 3\n1\n2\n3\n"),
 ]
 PIECES = st.sampled_from(
-    [b"", b" ", b"\n", b"\r", b"\t", b"\0", b"-", b".", b"e", b"%", b"0", b"1", b"2", b"7", b"\xff"]
-    + [b"9" * 30, b"2147483648", b"nan", b"1e999", b"\n1\n", b"\n1 1 1\n", b"\xef\xbb\xbf"]
+    [
+        *(b"", b" ", b"\n", b"\r", b"\t", b"\0", b"-", b".", b"e", b"%", b"0", b"1", b"2", b"\xff"),
+        *(b"9" * 30, b"2147483648", b"nan", b"1e999", b"\n1\n", b"\n1 1 1\n", b"\xef\xbb\xbf"),
+    ]
 )
 EDITS = st.lists(
     st.tuples(st.integers(0, 45), st.integers(0, 3), PIECES | st.binary(max_size=3)), max_size=4
@@ -73,6 +75,20 @@ def test_an_absurd_header_is_refused_and_allocates_nothing(file, format, content
         assert tracemalloc.get_traced_memory()[1] < 8e6
     finally:
         tracemalloc.stop()
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        "array real general\n0 2\n-\n",
+        "array real general\n1 1\n1\0\n",
+        "array real skew-symmetric\n2 2\n1\n2\n3\n",
+        "array real symmetric\n2 2\n1\n",
+    ],
+)
+def test_what_scipy_would_mishandle_never_reaches_it(file, rest):
+    with pytest.raises(InputError, match=r"x\.mm, line"):
+        read_bow(file("x.mm", MM + rest))
 
 
 def test_a_line_without_end_is_refused(file, tiny_blocks, monkeypatch):

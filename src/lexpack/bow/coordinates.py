@@ -1,6 +1,7 @@
 """UCI and Matrix Market files: their headers, and writing their `document word weight` lines."""
 
 import io
+import re
 from collections.abc import Callable
 from typing import IO
 
@@ -18,6 +19,11 @@ from lexpack.runtime.kernels import inline, kernel
 _ZERO, _MINUS = b"0-"
 # The only kind that gensim reads.
 _MM_BANNER = "%%MatrixMarket matrix coordinate real general"
+_MM_KINDS = re.compile(
+    rb"%%matrixmarket\s+matrix\s+(coordinate|array)\s+(real|double|(?:unsigned-)?integer|pattern)"
+    rb"\s+(general|symmetric|skew-symmetric)"
+)
+_NOT_NUMERIC = re.compile(rb"[^-+.0-9eE \t\r\n]")
 
 
 def read_uci(lines: Lines) -> tuple[Rows, int]:
@@ -32,32 +38,42 @@ def read_uci(lines: Lines) -> tuple[Rows, int]:
 def read_mm(lines: Lines) -> tuple[Rows, int]:
     """Return a Matrix Market file's rows and width."""
     banner = lines.next_line() or b""
-    fields = banner.lower().split(maxsplit=5)
-    if len(fields) != 5 or fields[:2] != [b"%%matrixmarket", b"matrix"] or fields[3] == b"complex":
+    if not (kind := _MM_KINDS.fullmatch(banner.lower())):
         raise lines.error(1, f"expected a line like {_MM_BANNER}, but found {shown(banner)}.")
-    layout, field, symmetry = fields[2:]
+    layout, field, symmetry = kind.groups()
     if layout == b"array":
         documents, dim = sizes = lines.next_numbers(2, "rows and columns", b"%")
         entries = documents * dim
+        triangle = dim * (dim - 1 if symmetry == b"skew-symmetric" else dim + 1) // 2
+        numbers = entries if symmetry == b"general" else triangle
     else:
         documents, dim, entries = sizes = lines.next_numbers(3, "rows, columns and entries", b"%")
+        numbers = entries * (2 if field == b"pattern" else 3)
     header = Header(documents, dim, entries, lines.read)
-    if (layout, symmetry) == (b"coordinate", b"general") and field in (b"real", b"integer"):
+    if symmetry != b"general" and documents != dim:
+        raise lines.error(header.line, f"{documents} rows and {dim} columns cannot be symmetric.")
+    if (layout, symmetry) == (b"coordinate", b"general") and field != b"pattern":
         return read_entries(lines, header), dim
-    return _read_with_scipy(lines, header, banner, sizes), dim
+    return _read_with_scipy(lines, header, banner, sizes, numbers), dim
 
 
-def _read_with_scipy(lines: Lines, header: Header, banner: bytes, sizes: list[int]) -> Rows:
+def _read_with_scipy(
+    lines: Lines, header: Header, banner: bytes, sizes: list[int], numbers: int
+) -> Rows:
     """Read the dense, pattern and symmetric kinds, which cannot be streamed by row."""
     from scipy.io import mmread
 
     header.check(lines)
     body = b"".join(chunk.content for chunk in lines)
-    # SciPy allocates what the header claims, and its parser crashes on NUL or a lopsided triangle.
-    is_lopsided = header.documents != header.dim and not banner.lower().endswith(b"general")
-    if header.entries > 2 * len(body) + 1 or is_lopsided or b"\0" in body:
-        raise lines.error(header.line, f"what follows is not a matrix of the sizes {sizes}.")
-    if header.entries == 0 and not body.strip():
+    # SciPy allocates what the header claims, and a stray byte or number can crash its parser.
+    if stray := _NOT_NUMERIC.search(body):
+        line = header.line + 1 + body.count(b"\n", 0, stray.start())
+        raise lines.error(line, f"{shown(stray[0])} is not part of a number.")
+    is_blank = np.frombuffer(body, np.uint8) <= SPACE
+    if (found := np.count_nonzero(is_blank[:-1] < is_blank[1:])) != numbers:
+        cause = f"the header calls for {numbers} numbers, but the file has {found}."
+        raise lines.error(header.line, cause)
+    if not numbers:
         return Rows([Block.empty(header.documents)])
     # Blank comments keep the line numbers in SciPy's messages right.
     head = banner + b"\n%" * (header.line - 2) + f"\n{' '.join(map(str, sizes))}\n".encode()

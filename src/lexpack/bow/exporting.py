@@ -1,6 +1,7 @@
 """Writing a corpus and its words in another tool's format, or saying what does not fit."""
 
 import re
+from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -14,10 +15,10 @@ from lexpack.bow.rows import Rows
 from lexpack.bow.weights import as_counts, as_given
 from lexpack.bow.wordfiles import is_word_map, trimmed, write_words
 from lexpack.bow.words import distinct
-from lexpack.errors import InputError, option, quote
+from lexpack.errors import ConflictError, InputError, option, quote
 from lexpack.files.opening import is_archive
 from lexpack.files.replacing import replacing
-from lexpack.runtime.buffers import number_array, strings_of
+from lexpack.runtime.buffers import Array, number_array, strings_of
 from lexpack.runtime.progress import log, track
 from lexpack.vocab.lexicon import Lexicon
 
@@ -39,6 +40,8 @@ def export(
 ) -> None:
     """Write the files that `BowCorpus.write` describes."""
     format = format_of(path, format)
+    if path.is_dir():
+        raise ConflictError(f"{path} is a folder; a {format} corpus is a file. Give another path.")
     if is_archive(path):
         raise InputError(f"{path} names an archive. To compress, end the name in .gz, .bz2 or .xz.")
     ready = as_counts(rows, format, round_weights) if format != "mm" or round_weights else as_given
@@ -52,10 +55,17 @@ def export(
         if vocab.resolve() == path.resolve():
             raise InputError(f"The corpus and its words cannot both be written to {path}.")
         places[vocab] = is_word_map(vocab)
+
+    def shares_line() -> Array:
+        shared = np.full(dim, any(places.values()))
+        for block in rows if format == "low" else ():
+            shared[block.ids] = True
+        return shared
+
     if lexicon is None:
         words = number_array(np.arange(dim if places else 0)).cast(pa.large_string())
     else:
-        words = _writable(lexicon, format == "low" or any(places.values()), replace_spaces)
+        words = _writable(lexicon, shares_line, replace_spaces)
 
     with track(f"Writing {path.name}"), ExitStack() as files:
         for place, as_map in places.items():
@@ -71,15 +81,18 @@ def export(
             log.warning("Removed %s, which described the file that was replaced.", place)
 
 
-def _writable(lexicon: Lexicon, shares_lines: bool, replacement: str | None) -> pa.Array:
-    """Return words that will be read back as they are written."""
-
-    def fits(word: str) -> bool:
-        if shares_lines:
-            return not _SPACE.search(word)
-        return not _BREAK.search(word) and trimmed(word) == word
-
-    unfit = [word for word in lexicon.tokens if not fits(word)]
+def _writable(
+    lexicon: Lexicon, shares_line: Callable[[], Array], replacement: str | None
+) -> pa.Array:
+    """Return words that will be read back as they are. Some share a line, as a mask tells."""
+    unfit = []
+    if spaced := [(id, word) for id, word in enumerate(lexicon.tokens) if _SPACE.search(word)]:
+        shared = shares_line()
+        unfit = [
+            word
+            for id, word in spaced
+            if shared[id] or _BREAK.search(word) or trimmed(word) != word
+        ]
     if not unfit:
         return lexicon.strings
     if replacement is None or _SPACE.search(replacement):

@@ -22,12 +22,14 @@ from lexpack.bow.lines import (
 from lexpack.bow.rows import Rows
 from lexpack.encoding.interning import Interner
 from lexpack.errors import InputError
-from lexpack.runtime.buffers import Array, offsets_from, string_bytes
+from lexpack.runtime.buffers import Array, offsets_from, read_only, string_bytes
 from lexpack.runtime.kernels import kernel, load_word, trailing_zeros
 from lexpack.vocab.lexicon import checked_strings, refuse_bare_string
 
 Splitter = Callable[[str], Iterable[str]]
-_WORD = 8
+_SPARE = 32
+_ONE, _EIGHT = np.uint64(1), np.uint64(8)
+_TOO_LONG = MAX_LINE_BYTES + 1
 _SEPARATORS = 1 << SPACE | 1 << TAB | 1 << RETURN | 1 << NEWLINE
 _TOP_BITS = np.uint64(0x8080808080808080)
 _PAST_SPACE = np.uint64(0x5F5F5F5F5F5F5F5F)
@@ -108,7 +110,7 @@ def _find_words(data: Array, starts: Array, ends: Array, bounds: Array) -> None:
     for group in range(0, len(data), 64):
         # One bit for each byte up to a space, so that no branch waits on where a word ends.
         candidates = np.uint64(0)
-        for lane in range(0, 64, _WORD):
+        for lane in range(0, 64, 8):
             eight = load_word(data, group + lane)
             low = ~(((eight & ~_TOP_BITS) + _PAST_SPACE) | eight) & _TOP_BITS
             candidates |= (low * _GATHER >> np.uint64(56)) << np.uint64(lane)
@@ -132,54 +134,74 @@ def write_low(
 ) -> None:
     """Write each word as often as its weight in the block that `ready` makes."""
     data, bounds = string_bytes(words)
-    data = np.concatenate([data, np.zeros(_WORD, np.uint8)])
-    widths = np.diff(bounds) + 1.0
-
-    def measure(task: tuple[int, Block]) -> list[tuple[Block, int]]:
-        first, block = task[0], ready(task[1])
-        # In floats, which an absurd weight cannot wrap around.
-        ends = np.concatenate([[0], np.cumsum(widths.take(block.ids) * block.weights)])
-        sizes = np.maximum(np.diff(ends[block.offsets]), 1)
-        if sizes.max() > MAX_LINE_BYTES:
-            raise InputError(
-                f"Document {first + int(sizes.argmax())} would be a line of {sizes.max():.0f} "
-                "bytes, past the limit of 64 MB. Write UCI or Matrix Market instead."
-            )
-        offsets = offsets_from(sizes.astype(np.int64))
-        runs = spans(offsets, 4 * CHUNK_BYTES)
-        return [(block[run], offsets[run.stop] - offsets[run.start]) for run in runs]
+    data = _eights(np.concatenate([data, np.zeros(_SPARE, np.uint8)]))
 
     def spell(task: tuple[Block, int]) -> memoryview:
         block, size = task
-        out = np.empty(size + _WORD, np.uint8)
-        counts = block.weights.astype(np.int32)
-        _repeat_words(block.ids.copy(), counts, block.offsets, data, bounds, out)
+        out = np.empty(size + _SPARE, np.uint8)
+        _repeat_words(block.ids, block.weights, block.offsets, data, bounds, _eights(out))
         return out[:size].data
 
     file.write(b"%d\n" % len(rows))
-    tasks = (task for tasks in in_parallel(measure, rows.numbered()) for task in tasks)
+    tasks = (
+        task for first, block in rows.numbered() for task in _runs(ready(block), first, bounds)
+    )
     for content in in_parallel(spell, tasks):
         file.write(content)
+
+
+def _runs(block: Block, first: int, bounds: Array) -> Iterator[tuple[Block, int]]:
+    """Cut a block by the bytes that it will be written as, and give each run's size."""
+    block = Block(read_only(block.ids), block.weights.astype(np.int64), block.offsets)
+    sizes = np.empty(len(block), np.int64)
+    _measure(block.ids, block.weights, block.offsets, bounds, sizes)
+    if sizes.max() > MAX_LINE_BYTES:
+        raise InputError(
+            f"Document {first + int(sizes.argmax())} would be a line longer than the limit of "
+            "64 MB. Write UCI or Matrix Market instead."
+        )
+    offsets = offsets_from(sizes)
+    for run in spans(offsets, 4 * CHUNK_BYTES):
+        yield block[run], offsets[run.stop] - offsets[run.start]
+
+
+@kernel
+def _measure(ids: Array, counts: Array, offsets: Array, bounds: Array, sizes: Array) -> None:
+    for row in range(len(sizes)):
+        size = 0
+        for entry in range(offsets[row], offsets[row + 1]):
+            id = np.uint32(ids[np.uint64(entry)])
+            width = bounds[id + np.uint32(1)] - bounds[id] + 1
+            # Capped, so that an absurd count cannot wrap the sum around.
+            size += min(width * min(counts[np.uint64(entry)], _TOO_LONG), _TOO_LONG)
+        sizes[row] = max(size, 1)
 
 
 @kernel
 def _repeat_words(
     ids: Array, counts: Array, offsets: Array, data: Array, bounds: Array, out: Array
 ) -> None:
-    """`data` and `out` have 8 spare bytes, so that a word is copied 8 bytes at a time."""
-    end = 0
+    """Copy 16 bytes at a time. Whatever is written past a word's end, the next write covers."""
+    end = np.uint64(0)
     for row in range(len(offsets) - 1):
         line = end
         for entry in range(offsets[row], offsets[row + 1]):
             id = np.uint32(ids[np.uint64(entry)])
-            start, width = bounds[id], bounds[id + np.uint32(1)] - bounds[id]
+            start, stop = np.uint64(bounds[id]), np.uint64(bounds[id + np.uint32(1)])
             for _ in range(counts[np.uint64(entry)]):
-                for done in range(0, width, _WORD):
-                    # The compiler makes one store of these eight.
-                    eight = load_word(data, start + done)
-                    for place in range(_WORD):
-                        out[np.uint64(end + done + place)] = eight >> np.uint64(8 * place)
-                out[np.uint64(end + width)] = SPACE
-                end += width + 1
-        end = max(end, line + 1)
-        out[end - 1] = NEWLINE
+                source, target = start, end
+                while True:
+                    out[target], out[target + _EIGHT] = data[source], data[source + _EIGHT]
+                    source, target = source + _EIGHT + _EIGHT, target + _EIGHT + _EIGHT
+                    if source >= stop:
+                        break
+                end += stop - start
+                out[end] = SPACE
+                end += _ONE
+        end = max(end, line + _ONE)
+        out[end - _ONE] = NEWLINE
+
+
+def _eights(data: Array) -> Array:
+    """View the 8 bytes that start at each position as one number."""
+    return np.ndarray((len(data) - 7,), np.uint64, data, strides=(1,))

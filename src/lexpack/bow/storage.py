@@ -118,8 +118,10 @@ def store(
         return write_shard(draft.folder, f"rows-{task[0]:05}.arrow", batch)
 
     files = []
+    tasks = enumerate(_regrouped(rows, shard_size))
     with track("Writing shards", len(rows)) as advance:
-        for entry in in_parallel(write, enumerate(_regrouped(rows, shard_size))):
+        # A dense shard can be gigabytes, so only one is held at a time.
+        for entry in map(write, tasks) if dense else in_parallel(write, tasks):
             files.append(entry)
             advance(entry.rows or 0)
     content = {

@@ -167,16 +167,19 @@ def _to_dataset(
     from lexpack.vocab.lexicon import PAD, UNK
 
     def labels_of(line: str) -> str | list[str]:
-        if "\t" in line.strip() and not multi_label:
+        if multi_label:
+            return [name for name in line.split("\t") if name.strip()]
+        if "\t" in line.strip():
             raise InputError(f"{quote(line)} is several labels; use --multi-label.")
-        return line.split("\t") if multi_label and line else [] if multi_label else line
+        return line
 
     words = distinct([PAD, UNK, *corpus.id2word.values()])
     named = lexpack.BowCorpus.from_documents(corpus, id2word=words[2:])
-    counts = [0, 0, *(round(corpus.id2word.cfs.get(id, 0)) for id in range(corpus.dim))]
     rows: Iterable[Any] = named.token_lists(round_weights=round_weights)
     if lines is not None:
         rows = zip(rows, [labels_of(line) for line in lines], strict=True)
+    totals = {} if round_weights else corpus.id2word.cfs  # Totals of fractions are not counts.
+    counts = [0, 0, *(int(totals.get(id, 0)) for id in range(corpus.dim))]
     lexicon = lexpack.Lexicon(words, counts=counts, pad_id=0, unk_id=1)
     lexpack.build(
         rows,
