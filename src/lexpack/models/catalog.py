@@ -1,0 +1,45 @@
+"""The models by name, and the options that each takes."""
+
+import math
+from collections.abc import Mapping
+from importlib import import_module
+from numbers import Real
+from typing import Any, cast
+
+from lexpack.errors import InputError, check_choice, check_whole, option, quote
+from lexpack.models.model import Model, ModelOptions
+
+_HOMES = {
+    "fasttext": ("linear.fasttext", "FastText"),
+    "textcnn": ("neural.textcnn", "TextCNN"),
+    "bert": ("neural.bert", "Bert"),
+}
+
+
+def model_type(name: str) -> type[Model]:
+    """Import a model, and with it any library that only it needs."""
+    check_choice("model", name, _HOMES)
+    module, attribute = _HOMES[name]
+    return cast(type[Model], getattr(import_module(f"lexpack.models.{module}"), attribute))
+
+
+def checked_options(name: str, given: Mapping[str, Any]) -> ModelOptions:
+    """Return the model options among `given`, refusing any that this model does not take."""
+    taken, options = model_type(name).options, {}
+    for key in ModelOptions.__annotations__:
+        if (value := given.get(key)) is None:
+            continue
+        if key not in taken:
+            raise InputError(
+                f"The {name} model does not take {option(key)}; it takes "
+                f"{', '.join(sorted(taken))}. Leave it out, or choose another {option('model')}."
+            )
+        if key in ("epochs", "batch_size", "max_length"):
+            check_whole(key, value, 1)
+            value = int(value)
+        elif key == "learning_rate":
+            if not isinstance(value, Real) or not 0 < float(value) < math.inf:
+                raise InputError(f"learning_rate is {quote(value)}; give a number above 0.")
+            value = float(value)
+        options[key] = str(value) if key == "device" else value
+    return cast(ModelOptions, options)

@@ -1,0 +1,150 @@
+"""From what a user gives as data to corpora that a model can be trained or scored on."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from lexpack.dataset.build import build
+from lexpack.dataset.corpus import Corpus
+from lexpack.dataset.dataset import load
+from lexpack.encoding.encoder import Encoder
+from lexpack.errors import InputError, check_choice, option, quote
+from lexpack.models.model import Model, ModelOptions, Task
+from lexpack.models.targets import is_multi_label, lexicon_of
+from lexpack.runtime.buffers import Array
+from lexpack.runtime.progress import log
+from lexpack.store.manifest import stored_kind
+
+Splits = Mapping[str, Corpus]
+
+
+def built_splits(data: Any, options: Mapping[str, Any]) -> Splits | None:
+    """Return the splits of data that is already encoded, or None for a raw source."""
+    splits: Splits
+    if isinstance(data, Corpus):
+        splits = {data.name: data}
+    elif isinstance(data, Mapping) and data and all(isinstance(e, Corpus) for e in data.values()):
+        splits = data
+    elif isinstance(data, str | os.PathLike) and stored_kind(Path(data).expanduser()):
+        splits = load(data)
+    else:
+        return None
+    if options:
+        raise InputError(
+            f"{option(next(iter(options)))} is not an option for a dataset that is already built. "
+            "Leave it out, or give the raw source."
+        )
+    return splits
+
+
+def is_scorable(corpus: Corpus) -> bool:
+    return len(corpus) > 0 and any(column.name == "labels" for column in corpus.columns)
+
+
+def raw_splits(
+    source: Any, kind: type[Model], own: ModelOptions, seed: int, options: Mapping[str, Any]
+) -> Splits:
+    """Build a raw source as the model likes it, unless the user's options say otherwise."""
+    is_decided = not options.keys().isdisjoint({"encoder", "fields", "vocab"})
+    suited = {} if is_decided else kind.build_settings(own)
+    return build(source, **{**suited, **options, "seed": seed})
+
+
+def task_of(splits: Splits, seed: int) -> Task:
+    """Return the training job that the splits pose, or say why they pose none."""
+    if len(splits) > 1:
+        check_choice("The training split", "train", splits)
+    corpus = splits["train"] if "train" in splits else next(iter(splits.values()))
+    if not is_scorable(corpus):
+        raise InputError(
+            f"The {corpus.name} split has no labelled rows to learn from. "
+            f"If the source has labels, name their column with {option('label')}."
+        )
+    if sum(column.kind == "tokens" for column in corpus.columns) > 1:
+        raise InputError(
+            "A classifier reads one text, and this dataset has several text fields. "
+            f"Build it with the columns joined, by naming them all in {option('text')}."
+        )
+    names = lexicon_of("labels", corpus.encoder).tokens
+    if len(names) < 2:
+        raise InputError(
+            f"A classifier needs two labels or more, and this data has only {quote(names)}. "
+            f"Add rows of another, or name the right column with {option('label')}."
+        )
+    for other in splits.values():
+        if other.encoder is not corpus.encoder:
+            check_same_ids(other, corpus.encoder)
+            if is_scorable(other) and lexicon_of("labels", other.encoder).tokens != names:
+                raise InputError("The splits number their labels differently. Build them together.")
+    dev = splits.get("dev")
+    if dev is corpus or (dev is not None and not is_scorable(dev)):
+        dev = None
+    return Task(corpus, dev, len(names), is_multi_label(corpus.encoder), seed, None)
+
+
+def encoded_splits(source: Any, encoder: Encoder, seed: int, options: Mapping[str, Any]) -> Splits:
+    """Encode a raw source, from the columns that were named for training if it has them."""
+    source = list(source) if isinstance(source, Iterator) else source
+    options = {"seed": seed, **options}  # So that dev= and test= set the same rows aside again.
+    named: dict[str, Any] = {
+        key: encoder.fields[key].column for key in ("text", "label") if key in encoder.fields
+    }
+    if any(column is not None and key not in options for key, column in named.items()):
+        with suppress(InputError):
+            return build(source, encoder=encoder, **{**named, **options})
+    return build(source, encoder=encoder, **options)
+
+
+def scoring_corpus(splits: Splits, name: str | None) -> Corpus:
+    """Return the split of that name, or else test, dev or the only one."""
+    if name is None:
+        usable = [each for each in splits if is_scorable(splits[each])] or list(splits)
+        name = next((each for each in ("test", "dev") if each in usable), None)
+        if name is None and len(usable) > 1:
+            raise InputError(f"Choose one of {quote(usable)} with {option('split')}.")
+        name = name or usable[0]
+        if len(splits) > 1:
+            log.info("Scoring the %s split.", name)
+    check_choice("split", name, splits)
+    if not is_scorable(splits[name]):
+        raise InputError(f"The {name} split has no labelled rows to score against.")
+    return splits[name]
+
+
+def check_same_ids(corpus: Corpus, encoder: Encoder) -> None:
+    """Refuse a corpus whose ids would stand for other tokens under `encoder`."""
+    if corpus.encoder is not encoder and corpus.encoder.identity != encoder.identity:
+        raise InputError(
+            f"The {corpus.name} split was built with another vocabulary or tokenizer than the "
+            "model's, so its ids stand for other tokens. Give the raw text that it was built from."
+        )
+
+
+def match_labels(corpus: Corpus, used: Array, encoder: Encoder) -> tuple[list[str], Array]:
+    """Match a corpus's labels to a model's by name.
+
+    Returns the model's labels followed by the `used` ones that it lacks, and the position there of
+    each of the corpus's.
+    """
+    names, known = (lexicon_of("labels", each).tokens for each in (corpus.encoder, encoder))
+    is_merged = any(getattr(field, "case", None) == "merge" for field in encoder.fields.values())
+    key, labels = str.casefold if is_merged else str, list(known)
+    positions = {key(label): position for position, label in enumerate(known)}
+    matches, present = np.zeros(len(names), np.int64), np.flatnonzero(np.bincount(used)).tolist()
+    for label in present:
+        matches[label] = positions.get(key(names[label]), len(labels))
+        if matches[label] == len(labels):
+            labels.append(names[label])
+    if strangers := labels[len(known) :]:
+        if len(strangers) == len(present):
+            raise InputError(
+                f"The data's labels, {quote(strangers)}, are not the model's, {quote(known)}. "
+                f"Name the right column with {option('label')}. If the labels are positions in a "
+                "class list, put it beside the file as class.txt."
+            )
+        log.warning("The model lacks the labels %s, so it misses them.", quote(strangers))
+    return labels, matches

@@ -1,0 +1,1 @@
+"""The `fasttext` model: a linear classifier over hashed n-grams, which needs no torch."""
