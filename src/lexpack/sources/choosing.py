@@ -12,7 +12,7 @@ from lexpack.sources.model import ColumnKey, Request
 from lexpack.sources.tables import Pick, Plan, Table
 from lexpack.sources.values import is_sequence
 
-_NUMBERS = re.compile(r"[-+]?\d+(\.\d*)?(\s*[,;]\s*\d+)*")
+_NUMBERS = re.compile(rf"{names.NUMBER.pattern}([,;]\s*\d+\s*)*")
 _PROSE = re.compile(r"\S\s+\S|[^\x00-\u2e7f]")
 
 
@@ -51,7 +51,8 @@ class _Column:
 
     @property
     def is_identifier(self) -> bool:
-        return self.name is not None and names.words_of(self.name)[-1] in names.IDENTIFIER
+        is_index = self.position == 0 and self.name == "" and self.is_numeric  # As pandas writes.
+        return is_index or self.ends_with(names.IDENTIFIER)
 
     def is_named(self, known: frozenset[str]) -> bool:
         return self.name is not None and names.folded(self.name) in known
@@ -61,7 +62,7 @@ class _Column:
 
 
 def _columns(table: Table) -> list[_Column]:
-    header = table.header or [None] * len(table.sample)
+    header: Sequence[str | None] = table.header or [None] * len(table.sample)
     return [_Column(at, *pair) for at, pair in enumerate(zip(header, table.sample, strict=True))]
 
 
@@ -130,7 +131,7 @@ def _choose_text(table: Table, free: list[_Column]) -> _Column:
     found = _named_texts(free)
     if not found:
         labels = _named_labels(free)
-        found = [each for each in free if each not in labels and not each.is_identifier] or free
+        found = [each for each in free if each not in labels and not each.is_identifier]
     found = _narrowed(found, lambda each: bool(each.filled) and not each.is_numeric)
     found = _narrowed(found, lambda each: not each.filled or not each.is_numeric)
     if len(found) > 1 and not _named_texts(found):
@@ -166,13 +167,18 @@ def _choose_label(table: Table, free: list[_Column], *, are_tags: bool) -> _Colu
             found = [e for e in found if e.filled and (e.variety < 0.98 or len(e.filled) < 10)]
             found = _narrowed(found, lambda each: each.variety < 1)
             found = _narrowed(found, lambda each: each.variety <= 0.5)
-        elif found and len(found[0].filled) >= 50 and found[0].variety == 1:
-            # Row numbers, or a second text, are more likely than a class for each row.
-            if found[0].is_prose or (found[0].is_numeric and found[0].position == 0):
-                raise _unclear(table, "label")
+        elif found and _is_unlike_labels(found[0]):
+            raise _unclear(table, "label")
     if len(found) > 1:
         raise _unclear(table, "label")
     return found[0] if found else None
+
+
+def _is_unlike_labels(column: _Column) -> bool:
+    """Row numbers, or a second text, are more likely than a class for each row."""
+    if len(column.filled) < 50 or column.variety < 1 or column.has_lists:
+        return False
+    return (column.is_prose and column.length > 15) or (column.is_numeric and column.position == 0)
 
 
 def choose(table: Table, requests: Sequence[Request], *, is_first: bool = True) -> Plan:

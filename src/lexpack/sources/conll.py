@@ -81,7 +81,7 @@ class _Sentences:
             for place in range(1, 4):
                 remarks |= np.isin(data.take(bounds[0] + place, mode="clip"), list(b"-."))
         pattern = _remark(self.separator)
-        for row in np.flatnonzero(remarks):
+        for row in np.flatnonzero(remarks).tolist():
             remarks[row] = pattern.match(_line(data, bounds, row)) is not None
         return remarks
 

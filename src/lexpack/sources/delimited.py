@@ -174,7 +174,8 @@ class _Dialect:
             if are_headers.any():
                 data, offsets = string_bytes(column)
                 are_headers &= spell(data, offsets[:-1], offsets[1:], name.encode())
-        return are_blank | are_headers
+        are_blank |= are_headers
+        return are_blank
 
 
 def _stray_return(chunk: Chunk, data: Array) -> InputError:
@@ -229,8 +230,12 @@ def open_csv(head: Head, reading: Reading) -> Table:
     delimiter, _ = find_delimiter(head, reading)
     text = "\n".join(head.lines[: 10 * SAMPLE_ROWS])
     records = list(islice(_first_records(text, delimiter), SAMPLE_ROWS))
-    later = [field for each in records[:20] for field in each.fields[1:] if field]
-    if is_padded := bool(later) and all(field.startswith(" ") for field in later):
+    later = [field for each in records[:20] for field in each.fields[1:2] if field]
+    if (
+        is_padded := len(later) > 1
+        and later[0][0] == " "
+        and 2 * sum(e[0] == " " for e in later) > len(later)
+    ):
         records = list(islice(_first_records(text, delimiter, is_padded), SAMPLE_ROWS))
     header, start = None, head.start
     if head.lines[0].lstrip('"').lower().startswith("sep=") and records:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lexpack.errors import quote
+from lexpack.errors import option, quote
 from lexpack.runtime.buffers import Array
 from lexpack.sources.chunks import Chunk, Head
 from lexpack.sources.names import find_header
@@ -69,9 +69,12 @@ class _Separated:
 
     def _fault(self, line: str) -> str:
         count = line.count("\t") + 1
+        fault = f"has {count} tab-separated fields where the others have {self.width}"
         if count == 1:
-            return f"{quote(line)} has no tab between its text and its label"
-        return f"{quote(line)} has {count} tab-separated fields where the others have {self.width}"
+            fault = "has no tab between its text and its label"
+        if line.startswith('"') or '\t"' in line:
+            fault += f" (quotes are text here, unless {option('format')} is csv)"
+        return f"{quote(line)} {fault}"
 
 
 def usual_width(rows: Sequence[Sequence[str]]) -> int:

@@ -129,7 +129,7 @@ def open_rows(source: Iterable[Any], name: str, layout: str, origin: Numbered) -
 
     def pieces(plan: Plan, size: int) -> Iterator[Piece]:
         if unread:
-            rows = chain(first, unread.pop())
+            rows: Iterator[Any] = chain(first, unread.pop())
         elif rest is source:
             raise InputError(f"{name} is an iterator that has been read already; give a list.")
         else:
@@ -138,12 +138,20 @@ def open_rows(source: Iterable[Any], name: str, layout: str, origin: Numbered) -
         while part := list(islice(rows, step)):
             where = Numbered(origin.prefix, start)
             columns = _cells(part, keys, plan.columns, first[0], where)
+            for at in filter(plan.is_text, plan.columns) if isinstance(first[0], Mapping) else ():
+                _check_key(part, keys[at], where)
             yield ValuesPiece(columns, where, max(size * len(part) // step, 1))
             start += len(part)
 
     sample = list(_cells(first, keys, range(len(keys)), first[0], origin).values())
     sample = [[list(cell) if is_sequence(cell) else cell for cell in each] for each in sample]
     return Table(name, layout, header, sample, pieces)
+
+
+def _check_key(rows: Sequence[Mapping[Any, Any]], key: Any, origin: Origin) -> None:
+    for number, row in enumerate(rows):
+        if key not in row:
+            raise InputError(f"{origin.locate(number)}: it lacks the key {quote(key)}. Mend it.")
 
 
 def _shape(rows: Sequence[Any]) -> tuple[Sequence[Any], Sequence[str] | None]:

@@ -21,8 +21,8 @@ LABEL = PLAIN_LABEL | word_set(
     "class classes category categories cat target sentiment polarity intent topic topics emotion "
     "y tag tags rating stars upos 类别 分类 情感 类型 意图"
 )
-IDENTIFIER = word_set("id idx index uid guid qid no unnamed 序号 编号") | {""}
-NUMBER = re.compile(r"\s*[-+]?\d+(\.\d*)?\s*")
+IDENTIFIER = word_set("id idx index uid guid qid no unnamed 序号 编号")
+NUMBER = re.compile(r"\s*[-+]?\d+(\.\d*)?([eE][-+]\d+)?\s*")
 _NAME = re.compile(r"[\w .:#/()-]{0,40}")
 _TITLE_ROWS = 12
 
@@ -100,7 +100,8 @@ def _recurs(row: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
 
 
 def _stands_out(row: Sequence[str], below: Sequence[Sequence[str]], is_usual: bool) -> bool:
-    if len(row) < 2 or len(below) < 2 or not _are_names(row) or _recurs(row, below):
+    is_title = sum(bool(cell.strip()) for cell in row) < 2
+    if is_title or len(below) < 2 or not _are_names(row) or _recurs(row, below):
         return False
     columns = list(zip(*below, strict=True))
     if any(all(map(NUMBER.fullmatch, column)) for column in columns):

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
 from lexpack.errors import InputError, check_choice, option, quote
+from lexpack.runtime.progress import log
 from lexpack.sources import folders
 from lexpack.sources.choosing import choose, describe, follow
 from lexpack.sources.layouts import FORMATS, open_file
@@ -67,14 +68,13 @@ def open_source(
         parts["train"] = [list(e) if isinstance(e, Iterator) else e for e in parts["train"]]
     tables, first = _open_tables(parts, reading)
     requests, first_plan = _settle(first, requests)
-    splits, notes = {}, []
+    splits, notes, skips = {}, [], bool(options.get("skip_bad_rows"))
     for name, group in tables.items():
         planned = [
             (table, first_plan if table is first else follow(table, requests, first, first_plan))
             for table in group
             if not table.is_empty
         ]
-        skips = options.get("skip_bad_rows", False)
         planned = [(table, replace(plan, skip_bad_rows=skips)) for table, plan in planned]
         splits[name] = _split(planned, first_plan)
         notes.append(_note(name, planned))
@@ -165,6 +165,10 @@ def _settle(table: Table, requests: tuple[Request, ...]) -> tuple[tuple[Request,
     """Plan the first table. A request for its one label becomes what the column really holds."""
     plan = choose(table, requests)
     for pick in plan.picks:
+        if pick.kind == "text" and all(
+            cell in ("", None) for at in pick.columns for cell in table.sample[at]
+        ):
+            log.warning("The first texts of %s are all empty.", table.name)
         request = Request(pick.name, "label")
         if pick.kind != "label" or request not in requests:
             continue

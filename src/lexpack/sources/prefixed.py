@@ -1,6 +1,7 @@
 """fastText's lines, in which each word that starts with `__label__` is a label."""
 
 import re
+from typing import Any
 
 import numpy as np
 
@@ -50,7 +51,7 @@ def _parse(chunk: Chunk, plan: Plan) -> Cells:
 
 def open_fasttext(head: Head, reading: Reading) -> Table:
     lines = head.filled(10 * SAMPLE_ROWS)
-    sample = [
+    sample: list[list[Any]] = [
         [LABEL_WORD.sub("", line) for line in lines],
         [LABEL_WORD.findall(line) or None for line in lines],
     ]

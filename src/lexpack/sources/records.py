@@ -104,6 +104,8 @@ class _Objects:
 
 def open_json_lines(head: Head, reading: Reading) -> Table:
     name, lines = str(head.file.path), head.filled(SAMPLE_ROWS)
+    if lines and lines[0].lstrip().startswith("["):
+        return _open_value(head)
     objects = list(filter(None, map(object_of, lines)))
     if lines and not objects:
         line = next(at for at, each in enumerate(head.lines, 1) if each.strip())
@@ -123,12 +125,13 @@ class _Reader:
         self._parts = head.file.stream(2**20, head.start)
         self._decoder = codecs.getincrementaldecoder("utf-8")()
         self._text, self._position, self._line = "", 0, 1
+        self._is_fresh = False
 
     def _extend(self) -> bool:
         """At least double what is unread, unless the file has ended."""
         self._line += self._text.count("\n", 0, self._position)
         self._text, self._position = self._text[self._position :], 0
-        before = len(self._text)
+        before, self._is_fresh = len(self._text), True
         if before > MAX_ROW_BYTES:
             raise too_long(f"{self._path}, line {self._line}")
         try:
@@ -152,6 +155,18 @@ class _Reader:
         self._position += is_there
         return is_there
 
+    def items(self) -> list[Any]:
+        """Return the next items of an array: in one call, all the whole objects that are held."""
+        self.peek()
+        end = self._text.rfind("},", self._position) + 1 if self._is_fresh else 0
+        self._is_fresh = False
+        # Cut inside a string or a nested value, this does not parse.
+        with suppress(*_JSON_ERRORS):
+            if end and (items := _DECODER.decode(f"[{self._text[self._position : end]}]")):
+                self._position = end
+                return list(items)
+        return [self.value()]
+
     def value(self) -> Any:
         self.peek()
         while True:
@@ -164,12 +179,10 @@ class _Reader:
                 if not (is_cut and self._extend()):
                     raise self.fault(message, position) from None
             else:
-                if end < len(self._text) - 16 or isinstance(value, dict | list | str):
-                    self._position = end
-                    return value
                 length = end - self._position
-                if not self._extend():  # A number may go on in the next part.
-                    self._position = length
+                # A number at the very end may go on in the next part.
+                if len(self._text) - end > 2 or isinstance(value, dict) or not self._extend():
+                    self._position += length
                     return value
 
     def fault(self, message: str, offset: int = 0) -> InputError:
@@ -195,7 +208,7 @@ class _Items:
                 yield from _rows_in(reader.value())
                 continue
             while not reader.skip("]"):
-                yield reader.value()
+                yield from reader.items()
                 if not reader.skip(",") and reader.peek() != "]":
                     raise reader.fault("a comma or ] is missing")
             if reader.peek():
@@ -215,9 +228,12 @@ def _rows_in(value: Any) -> list[Any]:
     return [value]
 
 
-def open_json(head: Head, reading: Reading) -> Table:
-    lines = head.filled(5)
-    if len(lines) > 1 and any(map(object_of, lines[:2])) and not lines[0].lstrip().startswith("["):
-        return open_json_lines(head, reading)
+def _open_value(head: Head) -> Table:
     name = str(head.file.path)
     return open_rows(_Items(head), name, "JSON", Numbered(f"{name}, item", 1))
+
+
+def open_json(head: Head, reading: Reading) -> Table:
+    lines = head.filled(2)
+    is_lines = len(lines) > 1 and any(map(object_of, lines))
+    return open_json_lines(head, reading) if is_lines else _open_value(head)

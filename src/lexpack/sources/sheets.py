@@ -10,10 +10,15 @@ import numpy as np
 from lexpack.errors import InputError, option, quote
 from lexpack.files.opening import open_binary
 from lexpack.runtime.extras import require
+from lexpack.runtime.progress import log
 from lexpack.sources.memory import ValuesPiece, rows_per_piece
-from lexpack.sources.names import find_header
+from lexpack.sources.names import TEXT, find_header, folded
 from lexpack.sources.tables import SAMPLE_ROWS, Numbered, Piece, Plan, Reading, Table, kept
 from lexpack.sources.values import text_of
+
+
+def _has_named_text(sheet: Any) -> bool:
+    return any(folded(str(cell)) in TEXT for row in sheet.to_python(nrows=12) for cell in row)
 
 
 def _read_sheet(path: Path, wanted: str | None) -> tuple[str, list[list[Any]]]:
@@ -25,6 +30,12 @@ def _read_sheet(path: Path, wanted: str | None) -> tuple[str, list[list[Any]]]:
         sheets = [sheet for sheet in map(book.get_sheet_by_name, names) if sheet.height]
     except calamine.CalamineError as error:
         raise InputError(f"{path} cannot be read as a spreadsheet: {error}") from None
+    if len(sheets) > 1 and len(tables := list(filter(_has_named_text, sheets))) == 1:
+        others = [sheet.name for sheet in sheets if sheet is not tables[0]]
+        log.warning(
+            "Not read, since they name no text column: the sheets %s of %s.", quote(others), path
+        )
+        sheets = tables
     if len(sheets) > 1 or not names:
         raise InputError(
             f"{path} has the sheets {quote(book.sheet_names)}; choose one with {option('sheet')}."

@@ -45,7 +45,8 @@ def _mixed(values: Array) -> Array:
     """Scramble uint64 values with the finaliser of SplitMix64."""
     values = (values ^ (values >> 30)) * 0xBF58476D1CE4E5B9
     values = (values ^ (values >> 27)) * 0x94D049BB133111EB
-    return values ^ (values >> 31)
+    values ^= values >> 31
+    return values
 
 
 def _keys(rows: Rows, requests: tuple[Request, ...], seed: int) -> Array:

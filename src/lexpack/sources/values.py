@@ -89,13 +89,15 @@ def column_of(cells: Sequence[Any], origin: Origin) -> pa.Array:
         return strings_of(cells)
     except (TypeError, UnicodeEncodeError):
         pass
+    if all(issubclass(kind, int | np.integer) for kind in set(map(type, cells))):
+        return strings_of(map(str, cells))
     has_lists = any(map(is_sequence, cells))
     items: list[str] = []
     lengths = np.ones(len(cells), np.int64)
     for row, cell in enumerate(cells):
         try:
             if is_sequence(cell):
-                spelled = list(map(text_of, cell))
+                spelled = [item if type(item) is str else text_of(item) for item in cell]
                 lengths[row] = len(spelled)
             else:
                 spelled = [text_of(cell)]
