@@ -16,7 +16,7 @@ def flag(name: str, kind: Any, text: str, metavar: str | None = None) -> inspect
     if kind is bool:
         spelled += f"/--no-{spelled[2:]}"
     option = typer.Option(spelled, help=text, metavar=metavar, show_default=False)
-    annotation = Annotated[kind | None, option]  # type: ignore[valid-type]
+    annotation = Annotated[kind | None, option]
     return inspect.Parameter(
         name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
     )

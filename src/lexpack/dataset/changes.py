@@ -17,7 +17,7 @@ _Part = tuple[str, Path, int]
 
 
 class Fingerprints:
-    """The size and content hash of each source file. Times are never trusted to mean "unchanged"."""
+    """The size and content hash of each source file. An unchanged time is never trusted."""
 
     def __init__(self, files: Mapping[str, Path], workers: Workers) -> None:
         self._files = {name: path.absolute() for name, path in files.items()}
@@ -70,9 +70,9 @@ def _shortened(files: dict[str, Any]) -> dict[str, Any]:
     """Fingerprint many files by split, so that the manifest stays quick to open."""
     if len(files) <= _MOST_NAMED_FILES:
         return files
-    splits = defaultdict(list)
+    splits: dict[str, list[tuple[str, Any]]] = defaultdict(list)
     for name, fingerprint in files.items():
-        splits[PurePosixPath(name).parts[0]].append([name, fingerprint])
+        splits[PurePosixPath(name).parts[0]].append((name, fingerprint))
     return {
         split: {"size": sum(each["size"] for _, each in named), "checksum": json_checksum(named)}
         for split, named in splits.items()

@@ -147,7 +147,7 @@ def load(path: StrPath, *, tokenizer: "Function | Mapping[str, Function] | None"
 def describe(
     columns: Iterable[Column], splits: Mapping[str, tuple[Iterable[Column], Iterable[str]]]
 ) -> dict[str, Any]:
-    """Return the part of a manifest that `Dataset.open` reads, given each split's columns and files."""
+    """Return what `Dataset.open` reads of a manifest, given each split's columns and files."""
     return {
         "columns": [asdict(column) for column in columns],
         "splits": {

@@ -18,7 +18,7 @@ from lexpack.sources.model import Block
 
 # The provisional ids of this much text wait in memory; the rest wait in the draft's folder.
 HELD_BYTES = 2**27
-_LEAST_SHARD_BYTES, _MOST_SHARD_BYTES = 2**22, 2**28
+LEAST_SHARD_BYTES, _MOST_SHARD_BYTES = 2**22, 2**28
 
 
 class _Waiting(NamedTuple):
@@ -61,7 +61,7 @@ class Passes:
         """Run the second pass. Return each split's file entries or, in memory, record batches."""
         total = sum(block.size for blocks in self._waiting.values() for block in blocks)
         # As the corpus grows, the number of shards and their size grow alike.
-        size = min(max(math.isqrt(total * 2**20), _LEAST_SHARD_BYTES), _MOST_SHARD_BYTES)
+        size = min(max(math.isqrt(total * 2**20), LEAST_SHARD_BYTES), _MOST_SHARD_BYTES)
         groups = [
             (split, number, blocks)
             for split, waiting in self._waiting.items()

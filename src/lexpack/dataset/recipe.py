@@ -16,6 +16,7 @@ from lexpack.encoding.fields import (
     Tags,
     Target,
     Text,
+    as_list,
     plan_columns,
     request_for,
 )
@@ -152,7 +153,7 @@ def _expand(
 ) -> Mapping[str, Field]:
     """Return the fields that the shorthand stands for."""
     main = Text(text, tokenizer=tokenizer, lowercase=lowercase)
-    target = (MultiLabel if multi_label else Label)(label, case=label_case)
+    target: Target = (MultiLabel if multi_label else Label)(label, case=label_case)
     if encoder is None:
         return {"text": main, "label": target}
     if list(encoder.fields) not in (["text"], ["text", "label"]):
@@ -166,7 +167,7 @@ def _expand(
 def _fields_met(
     wanted: Mapping[str, Field], source: Source, case: str | None, required: bool
 ) -> dict[str, Field]:
-    """Return the fields that the source has. It may have found that its labels are several, or tags."""
+    """Return the fields that the source has. Its labels may have proved to be several, or tags."""
     fields = {}
     for request in source.requests:
         field = wanted.get(request.name)
@@ -186,7 +187,7 @@ def _load(path: str | os.PathLike[str] | None, extend: bool) -> Vocabulary:
 
 
 def _counted(names: str | Collection[str], source: Source, needed: bool) -> tuple[str, ...]:
-    names = (names,) if isinstance(names, str) else tuple(names)
+    names = as_list(names)
     if needed:
         for name in names or (None,):
             check_choice(f"A split in {option('count_splits')}", name, source.splits)

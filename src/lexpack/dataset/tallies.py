@@ -83,7 +83,7 @@ class Tallies:
     def settle(self) -> tuple[Vocabulary, dict[str, Numbering]]:
         """Return the vocabulary, and each column's numbering."""
         recipe = self._recipe
-        lexicons, numberings = dict(recipe.given), {}
+        lexicons, numberings = dict(recipe.given), dict[str, Numbering]()
         for namespace in recipe.rules:
             users = {
                 column: recipe.fields[name]

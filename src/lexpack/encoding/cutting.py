@@ -1,6 +1,7 @@
 """Cutting UTF-8 into pieces, by a table of what each character does."""
 
 from collections.abc import Iterable
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -42,7 +43,7 @@ class Cutter(NamedTuple):
         ids = np.empty(bounds[-1] - bounds[0], np.uint32)
         offsets = np.zeros(len(bounds), np.int64)
         interner = Interner(min(len(ids), 2**13))
-        for first, last in zip(rows, rows[1:], strict=False):  # noqa: RUF007
+        for first, last in pairwise(rows):
             stretch = slice(first, last + 1)
             _cut_rows(data, bounds[stretch], *self, starts, ends, offsets[stretch])
             out = ids[offsets[first] : offsets[last]]
@@ -60,7 +61,7 @@ def pack_literals(literals: Iterable[str]) -> Array:
 def _literal_width(data: Any, position: int, end: int, literals: Any) -> int:
     entry = 0
     while entry < len(literals):
-        width = np.int64(literals[entry])
+        width: Any = np.int64(literals[entry])
         same = 0
         while (
             same < min(width, end - position)
@@ -69,7 +70,7 @@ def _literal_width(data: Any, position: int, end: int, literals: Any) -> int:
             same += 1
         if same == width:
             return same
-        entry += 1 + int(width)
+        entry += 1 + width
     return 0
 
 

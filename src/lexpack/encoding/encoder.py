@@ -4,14 +4,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import xxhash
 
 from lexpack.batching.columns import Column
-from lexpack.batching.padding import Batch, PadOptions, pad
+from lexpack.batching.padding import Batch, pad
 from lexpack.encoding.arrays import finish, scan
 from lexpack.encoding.fields import Field, Text, plan_columns
 from lexpack.encoding.lookup import Numberer
@@ -95,7 +95,7 @@ class Encoder:
         texts: Texts | Mapping[str, Texts],
         *,
         max_length: int | None = None,
-        **options: Unpack[PadOptions],
+        **options: Any,
     ) -> Batch:
         """Return one padded batch, as `Corpus.batches` would, without labels.
 
@@ -120,7 +120,7 @@ class Encoder:
                 numbering = self._numberers[column.name](pieces.types)
                 arrays[column.name] = finish(column, provisional, numbering)
         rows = pa.RecordBatch.from_arrays(list(arrays.values()), names=list(arrays))
-        return pad(rows, self.columns, **{**options, "max_length": max_length})
+        return pad(rows, self.columns, max_length=max_length, **options)
 
     def ids(self, text: str) -> Array:
         """Return one text's int64 ids in the first text field. The quickest way for one text."""

@@ -1,9 +1,9 @@
 """The parts of a record, and the columns that they become."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from lexpack.batching.columns import Column
 from lexpack.encoding.hub import find_definition
@@ -47,8 +47,11 @@ class Text:
     def __post_init__(self) -> None:
         for name in ("start", "end"):
             tokens = getattr(self, name)
-            object.__setattr__(self, name, (tokens,) if isinstance(tokens, str) else tuple(tokens))
-        checked_strings([*self.start, *self.end])
+            object.__setattr__(self, name, tuple(as_list(tokens)))
+        checked_strings([*self.start, *self.end, self.namespace, self.character_namespace])
+        for name in ("lowercase", "characters"):
+            if getattr(self, name) not in (None, True, False):
+                raise InputError(f"{name} is {quote(getattr(self, name))}; give true or false.")
 
     @cached_property
     def loaded(self) -> Tokenizer | Pretrained:
@@ -122,9 +125,12 @@ def request_for(name: str, field: Field) -> Request:
             f"The field {quote(name)} is {quote(field)}; "
             "give lexpack.Text(), Label(), MultiLabel() or Tags()."
         )
-    if field.column is None or isinstance(field.column, str | int):
-        return Request(name, field.kind, () if field.column is None else (field.column,))
-    return Request(name, field.kind, tuple(field.column))
+    return Request(name, field.kind, () if field.column is None else tuple(as_list(field.column)))
+
+
+def as_list(value: Any) -> list[Any]:
+    """Return the items of an option that takes one value or several."""
+    return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
 
 
 def plan_columns(fields: Mapping[str, Field]) -> dict[str, tuple[Column, ...]]:

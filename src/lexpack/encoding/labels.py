@@ -69,8 +69,9 @@ def number_labels(
             ", ".join(map(quote, untrained[:5])) + ", ..." * (len(untrained) > 5),
             first[untrained[0]].place,
         )
-    specials = {"pad_id": given.pad_id, "unk_id": given.unk_id} if given else {}
-    return Lexicon(ids, counts=counts, **specials), [ids[name] for name in names]
+    pad_id, unk_id = (given.pad_id, given.unk_id) if given else (None, None)
+    lexicon = Lexicon(ids, counts=counts, pad_id=pad_id, unk_id=unk_id)
+    return lexicon, [ids[name] for name in names]
 
 
 def _cleaned(sightings: Sequence[Sighting]) -> list[str]:
@@ -111,9 +112,9 @@ def _refuse_several(
         parts = _SEPARATORS.split(name)
         if len(parts) > 1 and name not in listed and alone.issuperset(parts):
             raise InputError(
-                f"{seen.place}: {quote(name)} looks like several labels, since its parts are labels "
-                f"too. Use {option('multi_label')}, or give the field as Label(compound=True) if "
-                "it is a class of its own."
+                f"{seen.place}: {quote(name)} looks like several labels, since its parts are "
+                f"labels too. Use {option('multi_label')}, or give the field as "
+                "Label(compound=True) if it is a class of its own."
             )
 
 
@@ -134,7 +135,8 @@ def _class_names(names: list[str], sightings: Sequence[Sighting], classes: Class
         elif name not in listed:
             raise InputError(
                 f"{seen.place}: the label {quote(name)} is not one of the {count} classes in "
-                f"{classes.path}, which are numbered 0 to {count - 1}. Correct the label or the list."
+                f"{classes.path}, which are numbered 0 to {count - 1}. "
+                "Correct the label or the list."
             )
     if len(resolved) < len(names):
         raise InputError(

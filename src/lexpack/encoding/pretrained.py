@@ -82,7 +82,7 @@ class Pretrained:
     def _encode(self, texts: list[str]) -> Ragged:
         # Version 0.x works out character offsets unless it is called by this other name.
         encode = getattr(self._library, "encode_batch_fast", self._library.encode_batch)
-        ids, lengths = [np.zeros(0, np.uint32)], []
+        ids, lengths = [np.zeros(0, np.uint32)], list[int]()
         for start in range(0, len(texts), _TEXTS_PER_CALL):
             encoded = encode(texts[start : start + _TEXTS_PER_CALL], add_special_tokens=False)
             rows = [row.ids for row in encoded]
@@ -136,7 +136,7 @@ def _lexicon(ids: dict[str, int], definition: dict[str, Any]) -> Lexicon:
     if size > 2 * len(ids) + 1000:
         raise InputError(f"This tokenizer has {len(ids):,} tokens but ids up to {size - 1:,}.")
     by_id = {each: token for token, each in ids.items()}
-    tokens = [by_id[each] if each in by_id else f"<no token {each}>" for each in range(size)]
+    tokens = [by_id.get(each, f"<no token {each}>") for each in range(size)]
     model = definition["model"]
     unk_id = ids.get(model.get("unk_token"), model.get("unk_id"))
     pad_id = next((ids[token] for token in _PAD_TOKENS if token in ids), None)

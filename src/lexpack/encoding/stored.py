@@ -72,25 +72,26 @@ def read_fields(
         fields = {name: _field(stored, **each) for name, each in content["fields"].items()}
         samples = {name: dict(each) for name, each in content["samples"].items()}
     needy = {
-        name: field
+        name: (field, field.loaded)
         for name, field in fields.items()
-        if isinstance(field, Text) and field.loaded.name == CALLABLE
+        if isinstance(field, Text)
+        and isinstance(field.loaded, Tokenizer)
+        and field.loaded.name == CALLABLE
     }
     if functions is not None:
         given = functions if isinstance(functions, Mapping) else dict.fromkeys(needy, functions)
         if not given or not needy.keys() >= given.keys():
             raise InputError(f"{stored.root} keeps its own tokenizer; leave out tokenizer=.")
         for name, function in given.items():
-            fields[name] = replace(
-                needy[name], tokenizer=replace(needy[name].loaded, function=function)
-            )  # type: ignore[type-var]
+            field, tokenizer = needy[name]
+            fields[name] = replace(field, tokenizer=replace(tokenizer, function=function))
     return fields, samples
 
 
 def check_samples(field: Text, samples: Mapping[str, Any]) -> None:
     """Refuse a function, or a version of jieba, that cuts otherwise than the one that was used."""
     tokenizer = field.loaded
-    if isinstance(tokenizer, Tokenizer):
+    if isinstance(tokenizer, Tokenizer) and tokenizer.name not in RULES:
         tokenizer.call([])  # A missing function or extra has a message of its own.
         for text, expected in samples.items():
             if (found := _outcome(tokenizer, text)) != expected:

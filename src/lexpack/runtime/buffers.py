@@ -43,7 +43,9 @@ def offsets_from(lengths: Array) -> Array:
 def _view(buffer: pa.Buffer | None, dtype: DTypeLike, start: int = 0, count: int = -1) -> Array:
     if buffer is None or count == 0:
         return read_only(np.zeros(max(count, 0), dtype))
-    return read_only(np.frombuffer(buffer, dtype, count, start * np.dtype(dtype).itemsize))
+    view = np.frombuffer(buffer, dtype, count, start * np.dtype(dtype).itemsize)
+    # A buffer that came over the network can start anywhere, and kernels assume alignment.
+    return read_only(view if view.flags.aligned else view.copy())
 
 
 def _offsets(array: pa.Array) -> Array:

@@ -51,7 +51,7 @@ class Manifest:
 
 
 def read_manifest(root: Path, kind: str | None = None) -> Manifest:
-    """Read and check the manifest of the folder `root`, which must hold a `kind` if one is given."""
+    """Read and check the manifest of `root`, which must hold a `kind` if one is given."""
     path = root / MANIFEST
     if not path.is_file():
         cause = f"it has no {MANIFEST}" if root.exists() else "it does not exist"

@@ -1,0 +1,167 @@
+"""The compiled tokenizers against plain-Python models of them."""
+
+import string
+import sys
+import unicodedata
+from collections import Counter
+from itertools import groupby, pairwise
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import lexpack
+
+AWKWARD = (
+    "aAbB zZ09,.!$'\t\n\x00\x0b\x1c\x85\xa0\u2028\u3000中文，。あア한éÉİıΣσςßẞȺ\u0301\u200d😀𠀀"
+)
+texts = st.lists(st.text(AWKWARD, max_size=30), min_size=1, max_size=12)
+
+
+def stands_alone(character):
+    is_mark = character in string.punctuation or unicodedata.category(character)[0] == "P"
+    return is_mark or character in "中文あア𠀀"
+
+
+def basic(text):
+    tokens = []
+    for word in text.split():
+        for alone, run in groupby(word, stands_alone):
+            joined = "".join(run)
+            tokens += joined if alone else [joined]
+    return tokens
+
+
+MODELS = {"basic": basic, "char": list, "word": str.split}
+
+
+def rows(data, split="train"):
+    return [data.vocab["tokens"].decode(row["input_ids"]) for row in data[split]]
+
+
+@pytest.mark.parametrize("name", MODELS)
+@given(texts=texts, lowercase=st.booleans())
+def test_tokens_order_and_counts_match_the_model(name, texts, lowercase):
+    data = lexpack.build([(text, "x") for text in texts], tokenizer=name, lowercase=lowercase)
+    expected = [[t.lower() if lowercase else t for t in MODELS[name](text)] for text in texts]
+    assert rows(data) == expected
+    ranked = Counter(token for row in expected for token in row).most_common()
+    lexicon = data.vocab["tokens"]
+    assert list(zip(lexicon.tokens, lexicon.counts, strict=True))[2:] == ranked
+
+
+@pytest.mark.parametrize("name", MODELS)
+@given(train=texts, new=texts, lowercase=st.booleans())
+def test_every_way_of_encoding_new_text_agrees_with_a_build(name, train, new, lowercase):
+    source = {"train": [(t, "x") for t in train], "test": [(t, "x") for t in new]}
+    data = lexpack.build(source, tokenizer=name, lowercase=lowercase, max_size=6)
+    expected = [row["input_ids"].tolist() for row in data["test"]]
+    assert [data.encoder.ids(text).tolist() for text in new] == expected
+    ids, offsets = data.encoder.encode(new)
+    assert [ids[a:b].tolist() for a, b in pairwise(offsets)] == expected
+    for limit in (None, 3):
+        for start, stop in ((0, len(new)), (0, 1)):
+            batch = next(iter(data["test"][start:stop].batches(len(new), max_length=limit)))
+            served = data.encoder(new[start:stop], max_length=limit)
+            assert served.keys() == {"input_ids", "attention_mask"}
+            assert all(served[key].tolist() == batch[key].tolist() for key in served)
+
+
+def test_every_character_is_lowered_and_separated_as_python_does():
+    known = [c for c in map(chr, range(0x20000)) if unicodedata.category(c) not in ("Cn", "Cs")]
+    if sys.version_info >= (3, 14):  # Later versions of Unicode have capitals that ours lacks.
+        known = [c for c in known if unicodedata.ucd_3_2_0.category(c) != "Cn"]
+    words = [f"A{c}Σ{c}" for c in known]
+    data = lexpack.build([(" ".join(words), "x")], tokenizer="word", lowercase=True)
+    assert rows(data) == [[word.lower() for word in " ".join(words).split()]]
+
+
+@given(st.lists(st.text("ab\x00", max_size=20), min_size=1, max_size=300))
+def test_tokens_that_differ_by_one_byte_or_by_length_stay_apart(tokens):
+    data = lexpack.build([tokens])
+    assert rows(data) == [tokens]
+    assert len(data.vocab["tokens"]) == len(set(tokens)) + 2
+
+
+def test_long_tokens_whose_hashes_collide_stay_apart():
+    # The hash takes in 8 bytes at a time, so a second half can cancel a change to the first.
+    spread, mask = 0x9E3779B97F4A7C15, 2**64 - 1
+
+    def state(half):
+        mixed = ((16 * spread & mask) ^ int.from_bytes(half, "little")) * spread & mask
+        return mixed ^ mixed >> 29
+
+    target = state(b"aaaaaaaa") ^ int.from_bytes(b"bbbbbbbb", "little")
+    halves = (b"%08d" % number for number in range(10**6))
+    pairs = (half + (state(half) ^ target).to_bytes(8, "little") for half in halves)
+    twin = next(pair for pair in pairs if pair.isascii()).decode()
+    tokens = ["aaaaaaaabbbbbbbb", twin, "aaaaaaaabbbbbbbb"]
+    assert rows(lexpack.build([tokens])) == [tokens]
+
+
+def test_more_than_65535_tokens_in_a_row_and_in_all():
+    words = [f"word{number}" for number in range(70_000)]
+    data = lexpack.build([(" ".join(words), "x")], tokenizer="word")
+    assert data["train"][0]["input_ids"].tolist() == list(range(2, 70_002))
+    assert data.encoder.tokenize("word69999 other") == ["word69999", "<UNK>"]
+
+
+@pytest.mark.parametrize("specials", ["first", "last"])
+def test_text_that_spells_a_special_is_unknown_and_masked_in(specials):
+    data = lexpack.build(["a <PAD> <UNK> a"], tokenizer="word", specials=specials)
+    lexicon = data.vocab["tokens"]
+    assert (
+        lexicon.tokens
+        == {"first": ["<PAD>", "<UNK>", "a"], "last": ["a", "<UNK>", "<PAD>"]}[specials]
+    )
+    assert rows(data) == [["a", "<UNK>", "<UNK>", "a"]]
+    assert data.encoder.tokenize("<PAD>") == ["<UNK>"]
+    assert data.encoder(["<PAD>", "a a"])["attention_mask"].tolist() == [[1, 0], [1, 1]]
+
+
+def test_case_variants_are_merged_before_limits_apply():
+    data = lexpack.build(
+        ["b b A a Á á á"], tokenizer="word", lowercase=True, min_count=2, max_size=2
+    )
+    assert data.vocab["tokens"].tokens[2:] == ["á", "b"]
+
+
+def test_jieba_gives_its_words_without_spaces(tmp_path):
+    import rjieba
+
+    text = "南京市长江大桥 今天通车"
+    lexpack.build([(text, "x")], tmp_path, tokenizer="jieba")
+    data = lexpack.load(tmp_path)
+    assert rows(data) == [[word for word in rjieba.cut(text) if word != " "]]
+    assert data.encoder.tokenize(text) == rows(data)[0]
+
+
+def test_a_function_must_be_given_again_and_must_be_the_same(tmp_path):
+    def at_bars(text):
+        return text.split("|")
+
+    built = lexpack.build(["a b|C", "C"], tmp_path, tokenizer=at_bars, lowercase=True)
+    assert built.encoder.tokenize("c|A b") == ["c", "a b"]
+    assert rows(lexpack.load(tmp_path)) == [["a b", "c"], ["c"]]
+    with pytest.raises(lexpack.InputError, match="tokenizer=function"):
+        lexpack.load(tmp_path).encoder(["a"])
+    with pytest.raises(lexpack.InputError, match="not the one"):
+        lexpack.load(tmp_path, tokenizer=str.split)
+    assert lexpack.load(tmp_path, tokenizer=at_bars).encoder.tokenize("C|z") == ["c", "<UNK>"]
+
+
+@pytest.mark.parametrize("tokenizer", [str.strip, len, lambda text: [1]])
+def test_a_function_must_return_strings(tokenizer):
+    with pytest.raises(lexpack.InputError, match="string"):
+        lexpack.build(["a b"], tokenizer=tokenizer)
+
+
+@pytest.mark.parametrize("texts", ["one text", [None], ["a", 1], ["\ud800"], [b"a"], 3])
+def test_the_encoder_refuses_what_is_not_a_list_of_texts(texts):
+    with pytest.raises(lexpack.InputError):
+        lexpack.build(["a"]).encoder(texts)
+
+
+def test_an_unknown_tokenizer_lists_the_choices():
+    with pytest.raises(lexpack.InputError, match="basic, char, word"):
+        lexpack.build(["a"], tokenizer="chars")
