@@ -140,7 +140,7 @@ class _Run:
                 min(loss, progress.lowest_loss),
             )
         log.info(
-            f"Epoch {progress.step / self.epoch_steps:.4g} of {self.recipe.epochs}: "
+            f"Epoch {round(progress.step / self.epoch_steps, 2):g} of {self.recipe.epochs}: "
             f"dev {'micro-F1' if judged.multi_label else 'accuracy'} {score:.2%}, "
             f"loss {loss:.4f}{' (best)' if is_best else ''}"
         )

@@ -1,0 +1,70 @@
+"""Which transformers BERT takes, and how it tokenises for them."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+
+import lexpack
+from lexpack import Classifier, InputError
+from tests.models.test_neural import LABELS, SOURCE, TEXTS, TOKENS, bert_options, tiny_transformer
+
+
+@pytest.mark.parametrize("kind", ["bert", "roberta", "distilbert", "electra"])
+def test_any_encoder_opens_without_its_original(kind, tmp_path):
+    original = tiny_transformer(tmp_path / "original", kind)
+    model = Classifier.train(SOURCE, tmp_path / "model", epochs=1, **bert_options(original))
+    shutil.rmtree(original)
+    texts = [*TEXTS, "球" * 100]
+    loaded = Classifier.load(tmp_path / "model")
+    np.testing.assert_array_equal(loaded.predict_proba(texts), model.predict_proba(texts))
+
+
+@pytest.mark.parametrize(("extra", "token"), [([], "nba"), (["NBA"], "NBA")])
+def test_lower_cases_where_the_vocabulary_has_no_capitals(extra, token, tmp_path):
+    original = tiny_transformer(tmp_path / "original", tokens=TOKENS + extra)
+    Classifier.train(SOURCE, tmp_path / "model", epochs=1, **bert_options(original))
+    assert Classifier.load(tmp_path / "model").encoder.tokenize("NBA") == [
+        "[CLS]",
+        token,
+        "[SEP]",
+    ]
+
+
+def test_a_dataset_needs_the_models_tokenizer(tmp_path, caplog):
+    tiny = tiny_transformer(tmp_path / "tiny")
+    other = tiny_transformer(tmp_path / "other", tokens=TOKENS[:5] + TOKENS[:4:-1])
+    options = {**bert_options(tiny), "epochs": 1}
+    for tokenizer in ("char", f"hf:{other}"):
+        with pytest.raises(InputError, match="not encoded with the tokenizer"):
+            Classifier.train(
+                lexpack.build(SOURCE, tokenizer=tokenizer), tmp_path / "model", **options
+            )
+    Classifier.train(lexpack.build(SOURCE, tokenizer=f"hf:{tiny}"), tmp_path / "model", **options)
+    assert "knows no capitals" in caplog.text
+
+
+def test_max_length_must_fit_the_model(tmp_path):
+    tiny = tiny_transformer(tmp_path / "tiny")
+    with pytest.raises(InputError, match="reads at most 24"):
+        Classifier.train(SOURCE, tmp_path / "model", max_length=25, **bert_options(tiny))
+
+
+def test_a_model_that_needs_its_own_code_is_refused(tmp_path):
+    original = tiny_transformer(tmp_path / "original")
+    (original / "custom.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
+    names = {"AutoConfig": "custom.Config", "AutoModel": "custom.Model"}
+    (original / "config.json").write_text(json.dumps({"model_type": "custom", "auto_map": names}))
+    with pytest.raises(InputError, match="Cannot open the pretrained model"):
+        Classifier.train(SOURCE, tmp_path / "model", **bert_options(original))
+    assert not (tmp_path / "ran").exists()
+
+
+def test_a_configuration_does_not_choose_the_attention_code(tmp_path):
+    original = tiny_transformer(tmp_path / "original")
+    config = json.loads((original / "config.json").read_text())
+    config |= dict.fromkeys(["attn_implementation", "_attn_implementation_internal"], "absent")
+    (original / "config.json").write_text(json.dumps(config))
+    model = Classifier.train(SOURCE, tmp_path / "model", epochs=10, **bert_options(original))
+    assert model.predict(TEXTS) == LABELS
