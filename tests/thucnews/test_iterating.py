@@ -42,7 +42,17 @@ def test_every_row_is_in_exactly_one_batch(split, rows, size, batches):
         assert len(iterator) == len(expected) == batches
         assert listed(iterator) == expected
         assert labels(iterator) == list(range(rows))
-    assert compact.is_compact
+
+
+def test_a_look_at_a_row_leaves_the_split_compact_and_an_edit_still_holds(split):
+    rows = split(100)
+    row = rows[-99]
+    assert rows.is_compact
+    row[0][0] = 2
+    assert next(DatasetIterater(rows, 4, "cpu"))[0][0][1, 0] == 2
+    assert list(rows)[1] is row
+    with pytest.raises(IndexError):
+        split(100)[100]
 
 
 def test_tensors_are_int64_on_the_device(split):

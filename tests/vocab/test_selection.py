@@ -200,6 +200,13 @@ def test_a_set_is_added_in_a_fixed_order_and_a_list_is_left_as_given():
     assert additions["tokens"] == ["b"]
 
 
+def test_adding_by_hand_makes_no_other_namespace():
+    base = Vocabulary({"labels": Lexicon(["no"])})
+    added = Vocabulary.from_counts({}, base=base, add_tokens={"labels": ["yes"]})
+    assert added == {"labels": {"no": 0, "yes": 1}}
+    assert Vocabulary.from_counts({}, add_tokens=["a"])["tokens"].tokens == [*SPECIALS, "a"]
+
+
 def test_extends_from_another_vocabulary():
     first = Vocabulary.from_counts({"tokens": {"a": 2}, "labels": {"no": 1}}, specials="last")
     words = ["[PAD]", "z", "[UNK]", "a", "<PAD>", "b"]

@@ -26,6 +26,7 @@ Row = tuple[Any, ...]
 Extras = Callable[[Array, Array], tuple[Array, ...]]
 
 _ROWS_AT_ONCE = 256
+_MOST_LENT = 32
 
 
 def no_extras(x: Array, lengths: Array) -> tuple[Array, ...]:
@@ -47,40 +48,57 @@ class Layout:
     pad_size: int | None
     extras: Extras = no_extras
 
+    @cached_property
+    def integers(self) -> Array:
+        """One Python integer for each id, which all rows share."""
+        return np.arange(self.size, dtype=object)
+
 
 class Rows(UserList[Row]):
     """A list of `(ids, label, length, ...)` tuples.
 
-    Rows stay compact for `len`, slices and `DatasetIterater`. Anything else, such as indexing, a
-    loop or `random.shuffle`, first turns them all into Python lists, so that every edit holds.
+    Rows stay compact for `len`, slices, a look at a few of them and `DatasetIterater`. Anything
+    else, such as a loop, an edit or `random.shuffle`, turns them all into Python lists.
     """
 
     layout: Layout | None = None
     _ids: pa.Array
     _labels: Array
+    _lent: dict[int, Row]  # Rows that a caller holds, and may edit in place.
 
     @classmethod
     def _compact(cls, ids: pa.Array, labels: Array, layout: Layout | None) -> "Rows":
         rows = cls.__new__(cls)
-        rows._ids, rows._labels, rows.layout = ids, labels, layout
+        rows._ids, rows._labels, rows._lent, rows.layout = ids, labels, {}, layout
         return rows
 
     @property
     def is_compact(self) -> bool:
-        return "data" not in vars(self)
+        """Whether `columns` and `take` still give these rows."""
+        return not self._is_listed and all(
+            [row] == self._tuples(at, at + 1) for at, row in self._lent.items()
+        )
+
+    @property
+    def _is_listed(self) -> bool:
+        return "data" in vars(self)
 
     @cached_property
     def data(self) -> list[Row]:  # type: ignore[override]
-        assert self.layout is not None
-        rows: list[Row] = []
-        for start in range(0, len(self), _ROWS_AT_ONCE):
-            part = self.columns(start, start + _ROWS_AT_ONCE)
-            columns = [column.tolist() for column in part]
-            if not self.layout.pad_size:
-                for at in (0, *range(3, len(columns))):
-                    columns[at] = [row[:n] for row, n in zip(columns[at], columns[2], strict=True)]
-            rows += zip(*columns, strict=True)
+        starts = range(0, len(self), _ROWS_AT_ONCE)
+        rows = [row for start in starts for row in self._tuples(start, start + _ROWS_AT_ONCE)]
+        for at, row in self._lent.items():
+            rows[at] = row
         return rows
+
+    def _tuples(self, start: int, stop: int) -> list[Row]:
+        assert self.layout is not None
+        x, *others = self.columns(start, stop)
+        columns = [column.tolist() for column in (self.layout.integers.take(x), *others)]
+        if not self.layout.pad_size:
+            for at in (0, *range(3, len(columns))):
+                columns[at] = [row[:n] for row, n in zip(columns[at], columns[2], strict=True)]
+        return list(zip(*columns, strict=True))
 
     def columns(self, start: int, stop: int) -> tuple[Array, ...]:
         """Return some compact rows as int64 arrays: ids, labels, lengths and any extras."""
@@ -102,17 +120,17 @@ class Rows(UserList[Row]):
         return self._compact(ids, self._labels[positions], self.layout)
 
     def __len__(self) -> int:
-        return len(self._labels if self.is_compact else self.data)
-
-    def __iter__(self) -> Any:
-        return iter(self.data)
+        return len(self.data if self._is_listed else self._labels)
 
     def __getitem__(self, index: Any) -> Any:
-        if not isinstance(index, slice):
+        if isinstance(index, slice):
+            if self.is_compact:
+                return self._compact(self._ids[index], self._labels[index], self.layout)
+            return self._alike(self.data[index])
+        if self._is_listed or len(self._lent) >= _MOST_LENT:
             return self.data[index]
-        if self.is_compact:
-            return self._compact(self._ids[index], self._labels[index], self.layout)
-        return self._alike(self.data[index])
+        at = range(len(self))[index]
+        return self._lent.setdefault(at, *self._tuples(at, at + 1))
 
     def __add__(self, other: Iterable[Row]) -> "Rows":
         return self._alike([*self, *other])

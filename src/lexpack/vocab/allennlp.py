@@ -35,7 +35,7 @@ def read(path: Path, pad_token: str | None, unk_token: str | None) -> dict[str, 
     """Read a folder or an archive, or the `vocabulary` folder inside one."""
     if path.is_dir():
         path = path / "vocabulary" if (path / "vocabulary" / _PATTERNS).is_file() else path
-        files = {each.name: partial(each.open, "rb") for each in path.iterdir() if each.is_file()}
+        files = {each.name: partial(_open, each) for each in path.iterdir() if each.is_file()}
         return _read_files(files, path, pad_token, unk_token)
     with open_archive(path) as members:
         paths = {PurePosixPath(name): opener for name, opener in members.items()}
@@ -45,6 +45,10 @@ def read(path: Path, pad_token: str | None, unk_token: str | None) -> dict[str, 
             raise InputError(f"{path} holds {len(folders)} vocabularies; unpack it and name one.")
         inside = {each.name: opener for each, opener in paths.items() if each.parent in folders}
         return _read_files(inside, path, pad_token, unk_token)
+
+
+def _open(path: Path) -> IO[bytes]:
+    return path.open("rb")
 
 
 def _read_files(

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,7 @@ def given_counts(counts: Mapping[str, Any]) -> dict[str, Counts]:
     """Check `{token: count}` or `{namespace: {token: count}}`."""
     if not isinstance(counts, Mapping):
         raise InputError(f"The counts are {quote(counts)}; give a mapping from token to count.")
-    is_named = bool(counts) and all(isinstance(each, Mapping) for each in counts.values())
+    is_named = all(isinstance(each, Mapping) for each in counts.values())
     named = counts if is_named else {"tokens": counts}
     return {name: Counts(checked_strings(each), _whole(each)) for name, each in named.items()}
 
@@ -76,6 +77,7 @@ def choose(
     """Select a lexicon for each namespace that has counts or is named by `add_tokens`."""
     additions = options.get("add_tokens")
     changing = dict.fromkeys([*counts, *(additions if isinstance(additions, Mapping) else ())])
+    changing = changing or {"tokens": None}
     check_options(options, changing)
     lexicons = dict(base)
     for namespace in changing:
@@ -83,7 +85,7 @@ def choose(
         if earlier is not None and options.get("unpadded") is None:
             padded = earlier.unk_id is not None
         rules = rules_for(namespace, options, padded=padded)
-        lexicons[namespace], _ = select(counts.get(namespace, _NOTHING), rules, earlier)
+        lexicons[namespace] = _select(counts.get(namespace, _NOTHING), rules, earlier)
     return lexicons
 
 
@@ -96,5 +98,12 @@ def append(base: Lexicon, other: Lexicon) -> Lexicon:
     counts = Counts(strings_of(tokens), other.counts[ordinary], held, other.documents)
     # First the tokens, in the order of `other`; then their counts, which would have reordered them.
     padded = other.unk_id is not None
-    grown, _ = select(_NOTHING, Rules(padded, add_tokens=tokens), base)
-    return select(counts, Rules(padded), grown)[0]
+    grown = _select(_NOTHING, Rules(padded, add_tokens=tokens), base)
+    return _select(counts, Rules(padded), grown)
+
+
+def _select(counts: Counts, rules: Rules, base: Lexicon | None) -> Lexicon:
+    """Keep any document counts that are at hand, whether or not a rule asks for them."""
+    if counts.document_counts is not None:
+        rules = replace(rules, min_docs=max(rules.min_docs, 1))
+    return select(counts, rules, base)[0]

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Set
 from dataclasses import dataclass, fields
 from numbers import Real
 from pathlib import Path
-from typing import Any, TypedDict, TypeVar
+from typing import Any, TypeAlias, TypedDict, TypeVar
 
 from lexpack.errors import InputError, check_choice, check_whole, option, quote
 from lexpack.files.opening import StrPath
@@ -14,7 +14,7 @@ from lexpack.vocab.lexicon import PAD, UNK, checked_strings
 from lexpack.vocab.lines import read_words
 
 T = TypeVar("T")
-PerNamespace = T | Mapping[str, T | None] | None
+PerNamespace: TypeAlias = T | Mapping[str, T | None] | None
 Words = Collection[str] | StrPath
 
 UNPADDED = ("*tags", "*labels")

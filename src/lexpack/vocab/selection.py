@@ -49,7 +49,8 @@ def select(counts: Counts, rules: Rules, base: Lexicon | None = None) -> tuple[L
     for first_id, listed in ((0, base.strings if base else ()), (len(before) + len(order), added)):
         if len(listed):
             places = positions(counts.tokens, listed)
-            places[spelled] = -1
+            if unk_id is not None:
+                places[spelled] = -1
             ids[places >= 0] = first_id + places[places >= 0]
 
     def placed(new: Array, old: Array) -> Array:
@@ -62,7 +63,7 @@ def select(counts: Counts, rules: Rules, base: Lexicon | None = None) -> tuple[L
 
     documents, document_counts = counts.documents + before.documents, None
     earlier = np.zeros(0, np.int64) if base is None else base.document_counts
-    if counts.document_counts is not None and earlier is not None:
+    if rules.needs_document_counts and counts.document_counts is not None and earlier is not None:
         document_counts = placed(counts.document_counts, earlier)
     lexicon = Lexicon(
         strings,
@@ -83,7 +84,7 @@ def _specials(rules: Rules, base: Lexicon | None) -> tuple[Lexicon, Lexicon]:
             held, needed = ("no", "one") if rules.padded else ("an", "none")
             raise InputError(
                 f"{base!r} has {held} unknown token, so it cannot be extended as a namespace that "
-                f"has {needed}."
+                f"has {needed}. The unpadded option says which namespaces have none."
             )
         return base, nothing
     if not rules.padded:
