@@ -68,3 +68,10 @@ def test_a_configuration_does_not_choose_the_attention_code(tmp_path):
     (original / "config.json").write_text(json.dumps(config))
     model = Classifier.train(SOURCE, tmp_path / "model", epochs=10, **bert_options(original))
     assert model.predict(TEXTS) == LABELS
+
+
+def test_a_tokenizer_must_fit_its_model(tmp_path):
+    original = tiny_transformer(tmp_path / "original")
+    (original / "vocab.txt").write_text("\n".join([*TOKENS, "more"]), encoding="utf-8")
+    with pytest.raises(InputError, match="more tokens than its model"):
+        Classifier.train(SOURCE, **bert_options(original))

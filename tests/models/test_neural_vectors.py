@@ -62,3 +62,11 @@ def test_a_vocabulary_must_fit_its_matrix_and_the_data(tmp_path):
         start_of(SOURCE, tmp_path / "model", **options)
     with pytest.raises(InputError, match="names the rows of a matrix"):
         start_of(SOURCE, tmp_path / "model", vectors_vocab=options["vectors_vocab"])
+
+
+def test_a_matrix_alone_fits_the_raw_source_of_its_dataset(tmp_path):
+    source = [("Cup final", "sport"), ("cup Exam exam", "school")]
+    (tmp_path / "words.vec").write_text("Exam 1 2 3\ncup 4 5 6\n")
+    vectors = lexpack.load_vectors(tmp_path / "words.vec", lexpack.build(source).vocab["tokens"])
+    vectors.save(tmp_path / "own.npy")
+    assert start_of(source, tmp_path / "model", vectors=tmp_path / "own.npy")["cup"][0] == 4

@@ -20,6 +20,7 @@ from lexpack.models.neural.network import (
     choose_device,
     choose_max_length,
     seeded,
+    text_column,
 )
 from lexpack.models.neural.training import fit
 from lexpack.runtime.buffers import Array
@@ -76,6 +77,8 @@ class Bert(NetworkModel):
         _check_tokenizer(encoder, name)
         with seeded(task.seed, device):
             body = pretrained.open_encoder(name)
+            if len(body.get_input_embeddings().weight) < text_column(encoder).size:
+                raise InputError(f"The tokenizer of {name} has more tokens than its model knows.")
             length = _max_length(task, options, pretrained.longest_input(body))
             network = TransformerNetwork(
                 body, classes=task.classes, multi_label=task.multi_label, max_length=length

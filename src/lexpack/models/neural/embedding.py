@@ -16,6 +16,8 @@ from lexpack.vectors.saved import SUFFIXES, read_matrix
 from lexpack.vocab.lexicon import Lexicon
 from lexpack.vocab.vocabulary import Vocabulary
 
+# Adam moves every row of the embedding at every step, so a step's cost follows the vocabulary.
+_MOST_TOKENS = 50_000
 _RANDOM_WIDTH = 200
 _RANDOM_SPREAD = 0.1
 
@@ -23,10 +25,11 @@ _RANDOM_SPREAD = 0.1
 def settings_for_vectors(options: ModelOptions) -> dict[str, Any]:
     """Return the keywords of `lexpack.build` that give tokens like those that have vectors."""
     if "vectors_vocab" not in options:
-        return {"lowercase": True}
+        # A matrix alone goes by id, so the ids must be those that `lexpack build` would give.
+        return {} if _is_matrix(options) else {"lowercase": True, "max_size": _MOST_TOKENS}
     lexicon = _matrix_lexicon(options)
     tokens = lexicon.decode(np.flatnonzero(ordinary_ids(lexicon)))
-    settings: dict[str, Any] = {"lowercase": not has_capitals(tokens)}
+    settings: dict[str, Any] = {"lowercase": not has_capitals(tokens), "max_size": _MOST_TOKENS}
     if all(len(token) == 1 for token in tokens):
         settings["tokenizer"] = "char"
     return settings

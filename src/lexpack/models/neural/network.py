@@ -122,12 +122,14 @@ def choose_device(name: str | None) -> torch.device:
         has_mps = torch.backends.mps.is_available()
         name = "cuda" if torch.cuda.is_available() else "mps" if has_mps else "cpu"
     try:
-        return torch.zeros(1, device=name).cpu().to(name).device
+        probe = torch.zeros(1, device=name)
+        probe.item()
     except (AssertionError, ImportError, RuntimeError, TypeError) as error:
         raise InputError(
             f"torch cannot use the device {quote(name)} here. Give {option('device')} one such as "
             "cpu or cuda:0, or leave it out."
         ) from error
+    return probe.device
 
 
 def choose_max_length(corpus: Corpus, given: int | None, limit: int) -> int:
@@ -146,5 +148,5 @@ def choose_max_length(corpus: Corpus, given: int | None, limit: int) -> int:
 def seeded(seed: int, device: torch.device) -> Iterator[None]:
     """Seed torch for a block, then give the caller's random numbers back."""
     with torch.random.fork_rng([device] if device.type == "cuda" else []):
-        torch.manual_seed(seed)
+        torch.manual_seed(seed % 2**64)
         yield

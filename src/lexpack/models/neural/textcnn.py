@@ -24,8 +24,6 @@ from lexpack.models.neural.training import fit
 from lexpack.runtime.buffers import Array
 
 _LONGEST_DEFAULT_LENGTH = 2048
-# Adam moves every row of the embedding at every step, so a step's cost follows the vocabulary.
-_MOST_TOKENS = 50_000
 
 
 class ConvolutionalNetwork(Network):
@@ -85,7 +83,7 @@ class TextCNN(NetworkModel):
 
     @classmethod
     def build_settings(cls, options: ModelOptions) -> dict[str, Any]:
-        return {"max_size": _MOST_TOKENS, **settings_for_vectors(options)}
+        return settings_for_vectors(options)
 
     @classmethod
     def train(cls, task: Task, options: ModelOptions) -> Self:

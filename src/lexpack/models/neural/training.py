@@ -43,7 +43,13 @@ def fit(network: Network, task: Task, recipe: Recipe) -> None:
     """
     run = _Run(network, task, recipe)
     run.resume()
-    run.train()
+    try:
+        run.train()
+    except torch.cuda.OutOfMemoryError as error:
+        raise InputError(
+            f"The GPU has too little memory for {recipe.batch_size:,} rows of up to "
+            f"{network.max_length:,} tokens. Give a lower {option('batch_size')}."
+        ) from error
     network.load_arrays(run.best)
     if recipe.smoothing and not task.multi_label:
         _sharpen(network, run.dev)
