@@ -1,8 +1,10 @@
 """Text files as chunks of whole lines in UTF-8, whatever their compression and encoding."""
 
 import codecs
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +17,7 @@ from lexpack.sources.scanning import is_utf8
 
 MAX_ROW_BYTES = 64 * 2**20
 _STEP = 2**16
+_ARRAY = re.compile(rb'(?:\xef\xbb\xbf)?\s*\[\s*[{[]\s*"')  # JSON needs no lines.
 
 Cutter = Callable[[bytes], int]
 """Given bytes that begin with a row, returns where their last whole row ends, or 0."""
@@ -198,24 +201,32 @@ class Head:
 
     def filled(self, most: int) -> list[str]:
         """Return the first lines that are not blank, without their line ends."""
-        return [line.rstrip("\r") for line in self.lines[: 3 * most] if line.strip()][:most]
+        return [line.rstrip("\r") for line in islice(filter(str.strip, self.lines), most)]
+
+
+def _first_bytes(file: TextFile) -> tuple[bytes, bool]:
+    """Return 64 KB and 30 lines, or 4 MB and 3 lines, and whether that is the whole file."""
+    data, lines, start = bytearray(), 0, 0
+    for part in file.stream():
+        data += part
+        lines += sum(map(bool, map(bytes.strip, part.split(b"\n", 200)[:-1])))
+        # Only a line that goes on from the part before can be this long.
+        end = data.find(b"\n", len(data) - len(part))
+        if (end if end >= 0 else len(data)) - start > MAX_ROW_BYTES:
+            raise too_long(f"{file.path}, line {data.count(10, 0, start) + 1}")
+        start = start if end < 0 else data.rfind(b"\n") + 1
+        has_enough = lines >= (30 if len(data) < 2**22 else 3) or _ARRAY.match(data)
+        ends_with_cr = start == 0 and len(data) == len(part) and b"\r" in part.strip()
+        if ends_with_cr or (len(data) >= _STEP and has_enough):
+            return bytes(data), False
+    return bytes(data), True
 
 
 def read_head(file: TextFile) -> Head:
-    """Read at least 64 KB and 30 lines of a file, unless its lines are very long."""
-    parts: list[bytes] = []
-    newlines = size = 0
-    is_whole = True
-    for part in file.stream():
-        parts.append(part)
-        size += len(part)
-        if size == len(part) and b"\n" not in part and b"\r" in part.rstrip(b"\r"):
-            return read_head(replace(file, ends_with_cr=True))
-        newlines += part.count(b"\n") if newlines or part.strip() else 0
-        if len(part) >= _STEP // 2 and (newlines >= 30 or size > 2**22):
-            is_whole = False
-            break
-    data = b"".join(parts)
+    """Read the first lines of a file, and find how its lines end."""
+    data, is_whole = _first_bytes(file)
+    if b"\n" not in data and b"\r" in data.strip():
+        return read_head(replace(file, ends_with_cr=True))
     try:
         text = codecs.getincrementaldecoder("utf-8")().decode(data, is_whole)
     except UnicodeDecodeError as error:
@@ -227,6 +238,6 @@ def read_head(file: TextFile) -> Head:
         )
     lines = text.lstrip("\ufeff").split("\n")
     marks = len(text) - len(text.lstrip("\ufeff"))
-    if not is_whole and size >= _STEP and len(lines) > 1:
+    if not is_whole and len(lines) > 1:
         lines.pop()  # It may be cut short.
     return Head(file, lines, 3 * marks)

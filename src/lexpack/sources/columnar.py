@@ -15,7 +15,7 @@ from lexpack.runtime.buffers import string_bytes
 from lexpack.sources.model import ClassList, Origin
 from lexpack.sources.scanning import is_utf8
 from lexpack.sources.tables import SAMPLE_ROWS, Cells, Numbered, Piece, Plan, Reading, Table
-from lexpack.sources.values import is_list
+from lexpack.sources.values import compute, is_list
 
 
 @dataclass(frozen=True)
@@ -68,6 +68,12 @@ def batches_table(
     if first is None:
         return Table(name, layout, schema.names, [()] * len(schema), lambda plan, size: iter(()))
 
+    classes = _classes(schema, name)
+
+    def prepared(positions: Iterable[int], batch: pa.RecordBatch) -> dict[int, pa.Array]:
+        pairs = zip(positions, batch.columns, strict=True)
+        return {at: _unless_hidden(each) if at in classes else each for at, each in pairs}
+
     def pieces(plan: Plan, size: int) -> Iterator[Piece]:
         row = first_row
         step = max(size * len(first) // max(first.select(plan.columns).nbytes, 1), 1)
@@ -76,14 +82,14 @@ def batches_table(
             count = max(round(batch.nbytes / size), 1)
             rows = max(-(-len(batch) // count), 1)
             for start in range(0, len(batch), rows):
-                columns = dict(zip(plan.columns, batch.slice(start, rows).columns, strict=True))
+                columns = prepared(plan.columns, batch.slice(start, rows))
                 yield _ArraysPiece(
                     columns, Numbered(f"{name}, row", row + start), batch.nbytes // count
                 )
             row += len(batch)
 
-    sample = [_sample(column[:SAMPLE_ROWS]) for column in first.columns]
-    return Table(name, layout, schema.names, sample, pieces, None, _classes(schema, name))
+    sample = list(map(_sample, prepared(range(len(schema)), first[:SAMPLE_ROWS]).values()))
+    return Table(name, layout, schema.names, sample, pieces, None, classes)
 
 
 def _sample(column: pa.Array) -> list[Any]:
@@ -94,13 +100,20 @@ def _sample(column: pa.Array) -> list[Any]:
     return [f"{kind} {row}".replace(" ", "-") for row in range(len(column))]
 
 
-def _classes(schema: pa.Schema, name: str) -> ClassList | None:
-    """Return the names of Hugging Face's one `ClassLabel` column, if there is one."""
+def _classes(schema: pa.Schema, name: str) -> dict[int, ClassList]:
+    """Return the class names of each of Hugging Face's `ClassLabel` columns."""
     with suppress(KeyError, TypeError, ValueError, AttributeError):
-        features = json.loads(schema.metadata[b"huggingface"])["info"]["features"].values()
-        (names,) = [each["names"] for each in features if "names" in each]
-        return ClassList(tuple(map(str, names)), Path(name))
-    return None
+        features = json.loads(schema.metadata[b"huggingface"])["info"]["features"]
+        listed = [features[key].get("feature", features[key]).get("names") for key in schema.names]
+        return {at: ClassList(tuple(map(str, e)), Path(name)) for at, e in enumerate(listed) if e}
+    return {}
+
+
+def _unless_hidden(labels: pa.Array) -> pa.Array:
+    """Turn the -1 with which Hugging Face hides a test label into a null."""
+    if not pa.types.is_integer(labels.type):
+        return labels
+    return compute().if_else(compute().less(labels, 0), None, labels)
 
 
 @contextmanager

@@ -197,11 +197,12 @@ class _Record(NamedTuple):
 def _first_records(text: str, delimiter: str, is_padded: bool = False) -> Iterator[_Record]:
     """Yield the records that are not blank. The `csv` module would refuse long fields."""
     mark = re.escape(delimiter)
-    field = re.compile(rf"({_QUOTED})?([^{mark}\n]*+)(?:({mark}){' *' * is_padded}|\n|\Z)")
+    quoted = r'"([^"]*+(?:""[^"]*+)*+)(?:"|\Z)'  # The text may end in the middle of a field.
+    field = re.compile(rf"(?:{quoted})?([^{mark}\n]*+)(?:({mark}){' *' * is_padded}|\n|\Z)")
     fields: list[str] = []
     line = start = 0
     for match in field.finditer(text):
-        fields.append((match[1] or "")[1:-1].replace('""', '"') + match[2].rstrip("\r"))
+        fields.append((match[1] or "").replace('""', '"') + match[2].rstrip("\r"))
         if not match[3]:
             following = line + text.count("\n", start, match.end() - 1) + 1
             if "".join(fields).strip():
@@ -213,22 +214,22 @@ def find_delimiter(head: Head, reading: Reading) -> tuple[str, bool]:
     """Return the delimiter that cuts the first records evenly, and whether it shows a header."""
     if said := re.fullmatch(r'"?sep=([,;\t|])"?\s*', head.lines[0], re.IGNORECASE):
         return said[1], True
-    text = "\n".join(head.lines[:SAMPLE_ROWS])
+    text = "\n".join(head.lines)
     scores = {_ONE_COLUMN: (False, 0.5)}
     for delimiter in filter(text.__contains__, _DELIMITERS):
         rows = [each.fields for each in islice(_first_records(text, delimiter), 50)]
         header, width = find_header(rows, reading, is_usual=False), usual_width(rows)
         if header is not None and len(rows[header]) == 1:
-            return _ONE_COLUMN, False
+            scores[_ONE_COLUMN], header = (True, 0.5), None
         evenness = sum(len(row) == width > 1 for row in rows) / max(len(rows), 1)
         scores[delimiter] = header is not None, evenness + 0.001
     best = max(scores, key=scores.__getitem__)
-    return best, scores[best][0]
+    return best, scores[best][0] and best != _ONE_COLUMN
 
 
 def open_csv(head: Head, reading: Reading) -> Table:
     delimiter, _ = find_delimiter(head, reading)
-    text = "\n".join(head.lines[: 10 * SAMPLE_ROWS])
+    text = "\n".join(head.lines)
     records = list(islice(_first_records(text, delimiter), SAMPLE_ROWS))
     later = [field for each in records[:20] for field in each.fields[1:2] if field]
     if (

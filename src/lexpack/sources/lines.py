@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 
@@ -92,8 +93,8 @@ def columns_of(rows: Sequence[Sequence[str]], width: int) -> list[Sequence[str]]
 
 
 def open_tab_separated(head: Head, reading: Reading) -> Table:
-    numbers = [at for at, line in enumerate(head.lines[: 3 * SAMPLE_ROWS]) if line.strip()]
-    rows = [head.lines[at].rstrip("\r").split("\t") for at in numbers[:SAMPLE_ROWS]]
+    numbers = list(islice((at for at, line in enumerate(head.lines) if line.strip()), SAMPLE_ROWS))
+    rows = [head.lines[at].rstrip("\r").split("\t") for at in numbers]
     found = find_header(rows, reading, is_usual=False)
     header, header_line, start, layout = None, None, head.start, "tab-separated text"
     if found is None:

@@ -49,40 +49,50 @@ def find_header(rows: Sequence[Sequence[str]], reading: Reading, *, is_usual: bo
     if reading.header is False or not rows:
         return None
     for index, row in enumerate(rows[:_TITLE_ROWS]):
-        below = [each for each in rows[index + 1 :] if len(each) == len(row)]
-        if _is_recognised(row, below, reading, is_first=index == 0):
+        if _is_recognised(row, reading):
             return index
-        if not _may_be_title(row):
+        if not _may_be_title(row, _below(rows, index)):
             break
-    below = [each for each in rows[1:] if len(each) == len(rows[0])]
-    return 0 if reading.header or _stands_out(rows[0], below, is_usual) else None
+    # With less evidence, only rows of one cell and comments can be above the header.
+    index = next((at for at, row in enumerate(rows[:_TITLE_ROWS]) if not _is_remark(row)), 0)
+    width = len(rows[index])
+    if 10 * sum(len(row) == width for row in rows[index:]) < 9 * len(rows[index:]):
+        index = 0
+    row, below = rows[index], _below(rows, index)
+    if reading.header or _has_known_name(row, below, reading) or _stands_out(row, below, is_usual):
+        return index
+    return None
 
 
-def _may_be_title(row: Sequence[str]) -> bool:
-    cells = [cell.strip() for cell in row if cell.strip()]
-    return len(cells) < 2 or cells[0].startswith("#") or not any(map(NUMBER.fullmatch, cells))
+def _below(rows: Sequence[Sequence[str]], index: int) -> list[Sequence[str]]:
+    return [each for each in rows[index + 1 :] if len(each) == len(rows[index])]
 
 
-def _is_recognised(
-    row: Sequence[str], below: Sequence[Sequence[str]], reading: Reading, *, is_first: bool
-) -> bool:
-    names = [folded(cell) for cell in row]
-    if reading.names and reading.names <= set(names):
+def _is_remark(row: Sequence[str]) -> bool:
+    return sum(bool(cell.strip()) for cell in row) < 2 or row[0].startswith("# ")
+
+
+def _may_be_title(row: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
+    return _is_remark(row) or not (any(map(NUMBER.fullmatch, row)) or _recurs(row, below))
+
+
+def _is_recognised(row: Sequence[str], reading: Reading) -> bool:
+    """Tell whether a row names both a text and a label, or two of the columns expected."""
+    names = set(map(folded, row))
+    if len(names & reading.names) > 1 or (names & TEXT and names & PLAIN_LABEL):
         return True
-    has_text, has_label = not TEXT.isdisjoint(names), not LABEL.isdisjoint(names)
-    if has_text and not PLAIN_LABEL.isdisjoint(names):
-        return True
-    if not (has_text or has_label) or not _are_names(row):
+    return bool(names & TEXT and names & LABEL) and _are_names(row)
+
+
+def _has_known_name(row: Sequence[str], below: Sequence[Sequence[str]], reading: Reading) -> bool:
+    names = list(map(folded, row))
+    if not _are_names(row) or _recurs(row, below):
         return False
-    if has_text and has_label:
-        return True
-    if not is_first or _recurs(row, below):
-        return False
-    if has_label or not below:
+    if not (LABEL | reading.names).isdisjoint(names):
         return True
     # A class may be called "review" or "question", but its column is not the longest.
-    longest = max(range(len(row)), key=lambda column: sum(len(each[column]) for each in below))
-    return names[longest] in TEXT
+    longest = max(range(len(row)), key=lambda at: sum(len(each[at]) for each in below))
+    return names[longest] in TEXT if below else not TEXT.isdisjoint(names)
 
 
 def _are_names(row: Sequence[str]) -> bool:
@@ -100,8 +110,7 @@ def _recurs(row: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
 
 
 def _stands_out(row: Sequence[str], below: Sequence[Sequence[str]], is_usual: bool) -> bool:
-    is_title = sum(bool(cell.strip()) for cell in row) < 2
-    if is_title or len(below) < 2 or not _are_names(row) or _recurs(row, below):
+    if _is_remark(row) or len(below) < 2 or not _are_names(row) or _recurs(row, below):
         return False
     columns = list(zip(*below, strict=True))
     if any(all(map(NUMBER.fullmatch, column)) for column in columns):

@@ -18,7 +18,7 @@ from lexpack.sources.model import Block, Request, Source, Split, in_split_order
 from lexpack.sources.names import folded
 from lexpack.sources.splitting import check_shares, set_aside
 from lexpack.sources.tables import Plan, Reading, Table, TableBlock
-from lexpack.sources.values import is_sequence
+from lexpack.sources.values import SPELLED_LIST, is_sequence
 
 
 class SourceOptions(TypedDict, total=False):
@@ -79,7 +79,11 @@ def open_source(
         splits[name] = _split(planned, first_plan)
         notes.append(_note(name, planned))
     met = {name for split in splits.values() for name in split.names}
-    classes = folders.read_classes(class_list, reading.encoding) if class_list else first.classes
+    classes = next(
+        (first.classes.get(e.columns[0]) for e in first_plan.picks if e.kind != "text"), None
+    )
+    if class_list:
+        classes = folders.read_classes(class_list, reading.encoding)
     whole = Source(
         splits,
         tuple(request for request in requests if request.name in met),
@@ -100,7 +104,10 @@ def _open_tables(
         for part in parts[name]:
             is_path = isinstance(part, Path)
             group.append(open_file(part, reading, first) if is_path else open_object(part, name))
-            first = first or (None if group[-1].is_empty else group[-1])
+            if first is None and not group[-1].is_empty:
+                first = group[-1]
+                names = filter(None, map(folded, first.header or ()))
+                reading = replace(reading, names=reading.names.union(names))
         if first is None:
             raise InputError(f"{group[0].name} has no rows.")
     assert first is not None
@@ -173,7 +180,8 @@ def _settle(table: Table, requests: tuple[Request, ...]) -> tuple[tuple[Request,
         if pick.kind != "label" or request not in requests:
             continue
         cells = table.sample[pick.columns[0]]
-        if not any(is_sequence(cell) and len(cell) != 1 for cell in cells):
+        are_spelled = all(isinstance(cell, str) and SPELLED_LIST.fullmatch(cell) for cell in cells)
+        if not are_spelled and not any(is_sequence(cell) and len(cell) != 1 for cell in cells):
             continue
         texts = next((table.sample[e.columns[0]] for e in plan.picks if e.kind == "text"), ())
         are_tags = all(

@@ -27,7 +27,8 @@ def _read_sheet(path: Path, wanted: str | None) -> tuple[str, list[list[Any]]]:
         with open_binary(path) as file:
             book = calamine.CalamineWorkbook.from_filelike(BytesIO(file.read()))
         names = [name for name in book.sheet_names if wanted in (None, name)]
-        sheets = [sheet for sheet in map(book.get_sheet_by_name, names) if sheet.height]
+        sheets = [book.get_sheet_by_name(name, load_merged_cells=False) for name in names]
+        sheets = [sheet for sheet in sheets if sheet.height]
     except calamine.CalamineError as error:
         raise InputError(f"{path} cannot be read as a spreadsheet: {error}") from None
     if len(sheets) > 1 and len(tables := list(filter(_has_named_text, sheets))) == 1:

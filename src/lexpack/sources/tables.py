@@ -1,7 +1,7 @@
 """What every layout has in common: a table of columns, read in pieces and checked as rows."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -26,7 +26,7 @@ class Reading:
     header: bool | None = None
     sheet: str | None = None
     names: frozenset[str] = frozenset()
-    """The column names that the user asked for: a row that holds them is a header."""
+    """Column names that the user or the first file gave: a row of them is a header."""
 
 
 @dataclass(frozen=True)
@@ -93,6 +93,7 @@ class Table:
         header: the columns' names, if it has any.
         sample: for each column, the Python values of the first rows. Empty without rows.
         pieces: given a plan and a size in bytes, yields pieces of about that size.
+        classes: the class names of columns that carry their own.
         files: those that a folder's rows come from.
     """
 
@@ -102,7 +103,7 @@ class Table:
     sample: Sequence[Sequence[Any]]
     pieces: Callable[[Plan, int], Iterator[Piece]]
     size: int | None = None
-    classes: ClassList | None = None
+    classes: Mapping[int, ClassList] = field(default_factory=dict)
     files: Sequence[Path] = ()
 
     @property
@@ -210,10 +211,18 @@ class TableBlock:
         token_counts = None
         for pick in sorted(self.plan.picks, key=lambda pick: pick.kind != "text"):
             column, raw = rows.columns[pick.name], cells.columns[pick.columns[0]]
-            if pick.kind == "label" or (pick.kind == "labels" and not values.is_list(raw.type)):
+            if pick.kind == "label":
                 yield "it has no label", values.is_blank(column)
-            elif pick.kind == "labels":  # An empty list says that no label applies.
-                yield "it has no label", values.is_null(raw)
+            elif pick.kind == "labels" and values.is_list(raw.type):
+                yield (
+                    "it has no label",
+                    values.is_null(raw),
+                )  # An empty list says that none applies.
+            elif pick.kind == "labels":
+                yield (
+                    "it has no label",
+                    values.is_blank(values.convert([raw], "label", rows.origin)),
+                )
             elif pick.kind == "tags" and token_counts is not None:
                 is_uneven = np.diff(list_parts(column)[1]) != token_counts
                 yield "it does not have one tag for each token", is_uneven

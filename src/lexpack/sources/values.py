@@ -2,8 +2,10 @@
 
 import datetime
 import numbers
+import re
 from collections.abc import Sequence
 from importlib import import_module
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -21,6 +23,11 @@ from lexpack.runtime.buffers import (
 )
 from lexpack.runtime.buffers import numbers as view_numbers
 from lexpack.sources.model import Kind, Origin
+
+LABEL_SEPARATORS = re.compile("[,;|，；、]")
+_ITEM = r"""'[^']*'|"[^"]*"|-?\d+"""
+SPELLED_LIST = re.compile(rf"\[(?:(?:{_ITEM})(?:(?:, *| +)(?:{_ITEM}))*)?\]")
+"""A list as pandas or NumPy writes it into a cell."""
 
 # The first bytes of every whitespace character in UTF-8.
 _MAY_BE_SPACE = np.isin(np.arange(256), [*range(33), 0xC2, 0xE1, 0xE2, 0xE3])
@@ -122,7 +129,7 @@ def convert(columns: Sequence[pa.Array], kind: Kind, origin: Origin) -> pa.Array
         return _joined([first, *others], origin)
     if not is_list(first.type):
         if kind == "labels":
-            return _without_blanks(compute().split_pattern(_commas(first), ","))
+            return _without_blanks(_split_labels(first))
         return _without_blanks(compute().utf8_split_whitespace(first)) if kind == "tags" else first
     if kind == "labels":
         return _without_blanks(first)
@@ -156,8 +163,17 @@ def _spelled(array: pa.Array, origin: Origin) -> pa.Array:
     return strings.fill_null("") if strings.null_count else strings
 
 
-def _commas(strings: pa.Array) -> pa.Array:
-    return compute().replace_substring(strings, ";", ",")
+def _split_labels(cells: pa.Array) -> pa.Array:
+    """Cut cells such as `4,27` or `['a', 'b']` into lists, once for each distinct cell."""
+    coded = cells.dictionary_encode()
+    parts = [
+        [item[1:-1] if item[0] in "'\"" else item for item in re.findall(_ITEM, cell)]
+        if SPELLED_LIST.fullmatch(cell)
+        else LABEL_SEPARATORS.split(cell)
+        for cell in coded.dictionary.to_pylist()
+    ]
+    offsets = offsets_from(np.fromiter(map(len, parts), np.int64, len(parts)))
+    return list_array(strings_of(chain.from_iterable(parts)), offsets).take(coded.indices)
 
 
 def _without_blanks(lists: pa.Array) -> pa.Array:

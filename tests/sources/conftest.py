@@ -1,0 +1,58 @@
+import pickle
+
+import pytest
+
+import lexpack
+from lexpack.sources.opening import open_source
+
+
+@pytest.fixture
+def write(tmp_path):
+    """Write text or bytes, exactly as given, to a file in a temporary folder."""
+
+    def write(name, content):
+        path = tmp_path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return path
+
+    return write
+
+
+@pytest.fixture
+def read():
+    """Read a split as tuples, in large and in tiny blocks that have been through pickle."""
+
+    def read(source, requests=None, split="train", **options):
+        chosen = open_source(source, requests, **options).splits[split]
+        large, tiny = (
+            [
+                row
+                for block in chosen.blocks(size)
+                for columns in [pickle.loads(pickle.dumps(block)).read().columns.values()]
+                for row in zip(*(column.to_pylist() for column in columns), strict=True)
+            ]
+            for size in (2**21, 24)
+        )
+        assert large == tiny
+        return large
+
+    return read
+
+
+@pytest.fixture
+def built():
+    """Build by characters, and decode a split to (text, label) pairs."""
+
+    def built(source, split="train", **options):
+        data = lexpack.build(source, tokenizer="char", count_splits=("train", split), **options)
+        tokens, labels = data.vocab["tokens"].tokens, data.vocab.get("labels")
+        return [
+            (
+                "".join(tokens[each] for each in row["input_ids"]),
+                labels.tokens[row["labels"]] if "labels" in row else None,
+            )
+            for row in data[split]
+        ]
+
+    return built

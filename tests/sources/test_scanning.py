@@ -1,0 +1,77 @@
+"""The kernels against plain Python."""
+
+import csv
+import io
+import itertools
+
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from lexpack.sources import delimited, scanning, splitting
+
+EDGE_BYTES = b"a\x7f\x80\x8f\x90\x9f\xa0\xbf\xc0\xc1\xc2\xdf\xe0\xe1\xed\xef\xf0\xf1\xf4\xf5\xff"
+
+
+def as_array(data):
+    return np.frombuffer(data, np.uint8)
+
+
+def decodes(data):
+    try:
+        data.decode()
+    except UnicodeDecodeError:
+        return False
+    return True
+
+
+def test_utf8_check_agrees_with_python_on_every_short_sequence_of_edge_bytes():
+    short = (bytes(e) for size in range(4) for e in itertools.product(EDGE_BYTES, repeat=size))
+    long = map(bytes, itertools.product(b"\xf0\xf1\xf4\xf5", EDGE_BYTES, b"a\x80\xc2", b"a\xbf"))
+    for data in itertools.chain(short, long):
+        assert scanning.is_utf8(as_array(data)) == decodes(data), data
+
+
+@given(st.text(min_size=1), st.integers(0), st.sampled_from(EDGE_BYTES))
+def test_utf8_check_agrees_with_python_on_long_text_with_one_byte_changed(text, place, byte):
+    data = bytearray(text.encode() * 40)
+    assert scanning.is_utf8(as_array(bytes(data)))
+    data[place % len(data)] = byte
+    assert scanning.is_utf8(as_array(bytes(data))) == decodes(data)
+
+
+@given(st.text("ab字 \t\r\n\0\x0b\x08", max_size=80), st.booleans())
+def test_fields_agree_with_split(text, cut_last):
+    data = as_array(text.encode())
+    bounds, counts, numbers = scanning.find_fields(data, "\t", 2, cut_last=cut_last)
+    lines = [line.rstrip("\r") for line in text.split("\n")]
+    filled = [(at, line) for at, line in enumerate(lines) if line.strip(" \t")]
+    assert numbers.tolist() == [at for at, _ in filled]
+    assert counts.tolist() == [line.count("\t") + 1 for _, line in filled]
+    whole = bounds[:, counts > 1]
+    fields = [scanning.gather(data, whole[at], whole[at + 1] - 1).to_pylist() for at in (0, 1)]
+    cut = str.rsplit if cut_last else str.split
+    expected = [tuple(cut(line, "\t", 1)) for _, line in filled if "\t" in line]
+    assert list(zip(*fields, strict=True)) == expected
+
+
+@given(st.text('a ,"\n', max_size=60))
+def test_records_start_where_the_csv_module_starts_them(text):
+    lines, faults = np.empty((2, len(text) + 2), np.int32)
+    count, _ = delimited._find_records(as_array(text.encode()), ord(","), False, lines, faults)
+    reader = csv.reader(io.StringIO(text))
+    assert lines[:count].tolist() == [0, *(reader.line_num for _ in reader)][:-1]
+
+
+@given(st.lists(st.text()))
+def test_text_hash_is_fnv_without_ascii_case_or_whitespace(texts):
+    def model(text, state=7):
+        for byte in text.encode().lower():
+            state = state if byte <= 32 else (state ^ byte) * 0x100000001B3 % 2**64
+        return state
+
+    offsets = np.cumsum([0, *(len(text.encode()) for text in texts)])
+    offsets.flags.writeable = False
+    hashes = np.full(len(texts), 7, np.uint64)
+    splitting._fold_texts(as_array("".join(texts).encode()), offsets, hashes)
+    assert hashes.tolist() == list(map(model, texts))
