@@ -142,14 +142,14 @@ class Classifier:
         if self.multi_label:
             return [[label for label, _ in row] for row in self.rank(texts)]
         answers: list[str] = []
-        for block in self._probabilities(self.encoder.encode(texts)):
+        for block in self._probabilities(self._encode(texts)):
             answers += self._names[block.argmax(1)].tolist()
         return answers
 
     def predict_proba(self, texts: Texts) -> Array:
         """Return float32 [texts, labels]. A row sums to 1, unless the model is multi-label."""
         none = np.zeros((0, len(self.labels)), np.float32)
-        return np.concatenate([none, *self._probabilities(self.encoder.encode(texts))])
+        return np.concatenate([none, *self._probabilities(self._encode(texts))])
 
     def rank(self, texts: Texts, top_k: int | None = None) -> list[list[tuple[str, float]]]:
         """Return each text's `(label, probability)` pairs, likeliest first.
@@ -159,7 +159,7 @@ class Classifier:
         if top_k is not None:
             check_whole("top_k", top_k, 1)
         ranked: list[list[tuple[str, float]]] = []
-        for block in self._probabilities(self.encoder.encode(texts)):
+        for block in self._probabilities(self._encode(texts)):
             counts = self._chosen(block).sum(1) if top_k is None else np.full(len(block), top_k)
             width = int(counts.max())
             best = block.argmax(1)[:, None] if width == 1 else (-block).argsort(1, "stable")
@@ -194,6 +194,12 @@ class Classifier:
     @cached_property
     def _names(self) -> Array:
         return np.array(self.labels, object)
+
+    def _encode(self, texts: Texts) -> Ragged:
+        if isinstance(texts, list) and len(texts) == 1 and isinstance(texts[0], str):
+            ids = self.encoder.ids(texts[0])  # What a server asks for, by a quicker path.
+            return Ragged(ids.astype(np.uint32), np.array([0, len(ids)]))
+        return self.encoder.encode(texts)
 
     def _probabilities(self, ids: Ragged) -> Iterator[Array]:
         """Yield blocks of rows, so that many texts with many labels take bounded memory."""

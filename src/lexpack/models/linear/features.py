@@ -3,6 +3,7 @@
 Stored models depend on these hashes, so they are part of the model format.
 """
 
+import threading
 from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any, Self
@@ -99,6 +100,16 @@ def _extract(
         ends[row] = count
 
 
+class _Scratch(threading.local):
+    """Each thread's bit for every bucket. `_extract` leaves them all clear."""
+
+    def __init__(self) -> None:
+        self.seen = np.zeros(BUCKETS // 64, np.uint64)
+
+
+_scratch = _Scratch()
+
+
 class Hasher:
     """Turns rows of token ids into rows of distinct buckets.
 
@@ -126,7 +137,7 @@ class Hasher:
         # `take` also refuses ids that are outside the vocabulary.
         room = 3 * len(ids) + 2 * len(offsets) + int(self._pieces.take(ids).sum())
         found, bounds = np.empty(room, np.uint32), np.zeros(len(offsets), np.int64)
-        seen = np.zeros(BUCKETS // 64, np.uint64)
+        seen = _scratch.seen
         _extract(ids, offsets, self._keys, self._pieces, *self.spellings, seen, found, bounds[1:])
         return Ragged(found[: bounds[-1]], bounds)
 

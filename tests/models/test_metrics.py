@@ -1,0 +1,44 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+from sklearn import metrics
+
+from lexpack.models.metrics import Evaluation
+
+LABELS = list("abcde")
+
+
+def assert_scores_equal_sklearn(result, truth, predicted):
+    def expected(**options):
+        return metrics.precision_recall_fscore_support(truth, predicted, zero_division=0, **options)
+
+    assert result.accuracy == pytest.approx(metrics.accuracy_score(truth, predicted))
+    assert np.allclose(list(result.classes.values()), np.transpose(expected(labels=range(5))))
+    for name, scores in result.averages.items():
+        if name != "weighted" or scores.support:
+            assert scores[:3] == pytest.approx(expected(average=name)[:3])
+
+
+@given(st.lists(st.tuples(st.integers(0, 4), st.integers(0, 4)), min_size=1))
+def test_single_label_scores_equal_sklearn(pairs):
+    truth, predicted = np.transpose(pairs)
+    result = Evaluation.single_label(LABELS, truth, predicted)
+    assert_scores_equal_sklearn(result, truth, predicted)
+    matrix = metrics.confusion_matrix(truth, predicted, labels=range(5))
+    assert np.array_equal(result.confusion, matrix)
+    assert sum(rows for *_, rows in result.mistakes()) == matrix.sum() - matrix.trace()
+
+
+@given(arrays(bool, (2, 8, 5)))
+def test_multi_label_scores_equal_sklearn(tables):
+    truth, predicted = tables
+    likeliest = predicted.argmax(1)
+    blocks = [(truth[rows], predicted[rows], likeliest[rows]) for rows in (slice(3), slice(3, 8))]
+    result = Evaluation.multi_label(LABELS, blocks)
+    assert_scores_equal_sklearn(result, truth, predicted)
+    assert result.precision_at_1 == np.mean(
+        [row[at] for row, at in zip(truth, likeliest, strict=True)]
+    )
+    assert result.confusion is None
