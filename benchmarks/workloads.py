@@ -6,6 +6,8 @@ import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
+import polars as pl
+
 from benchmarks.harness import Bench
 
 GCIDE = Path("/usr/share/dictd/gcide.dict.dz")
@@ -26,6 +28,12 @@ def read_rows(path: Path) -> list[tuple[str, str]]:
     """Read a workload as (text, label) pairs."""
     lines = path.read_text(encoding="utf-8").split("\n")
     return [tuple(line.rsplit("\t", 1)) for line in lines if line]
+
+
+def read_frame(path: Path) -> pl.DataFrame:
+    """Read a workload with Polars, the quickest reader that a peer can be given."""
+    schema = {"text": pl.String, "label": pl.UInt8}
+    return pl.read_csv(path, separator="\t", has_header=False, quote_char=None, schema=schema)
 
 
 def news(bench: Bench) -> Path:

@@ -75,9 +75,10 @@ class Dataset(Mapping[str, Corpus]):
                 for name, split in stored.content["splits"].items()
             }
             vocab = encoder.vocab if encoder else read_vocabulary(stored)
-            _check_columns(columns, vocab)
-            if not splits or not all("input_ids" in each.schema.names for each in splits.values()):
-                raise ValueError("it lists no text")
+            if not splits:
+                raise ValueError("it lists no split")
+            for shards in splits.values():
+                _check_columns(_among(columns, shards.schema.names), vocab)
             return cls(splits, columns, vocab, encoder or stored, stored.content["settings"])
 
     @property
@@ -163,6 +164,8 @@ def _among(columns: tuple[Column, ...], names: list[str]) -> tuple[Column, ...]:
 
 def _check_columns(columns: tuple[Column, ...], vocab: Vocabulary) -> None:
     texts = [column.name for column in columns if column.kind == "tokens"]
+    if texts[:1] != ["input_ids"] or len({column.name for column in columns}) < len(columns):
+        raise ValueError("its columns are not those of a dataset")
     for column in columns:
         numbers = column.size, column.pad_id, column.head, column.tail
         if not (
@@ -170,6 +173,6 @@ def _check_columns(columns: tuple[Column, ...], vocab: Vocabulary) -> None:
             and column.kind in ("tokens", "characters", "tags", "label", "labels")
             and all(type(number) is int and 0 <= number < 2**32 for number in numbers)
             and column.pad_id < max(column.size, 1)
-            and (column.kind not in ("characters", "tags") or column.follows in texts)
+            and column.follows in (texts if column.kind in ("characters", "tags") else [None])
         ):
             raise ValueError(f"the column {quote(column.name)} is malformed")

@@ -48,7 +48,7 @@ class Characters:
         classes = self.whitespace, self.punctuation, self.cjk, self.cased, self.case_ignorable
         if not all(map(_RANGES.fullmatch, classes)) or len(self.capitals) != len(self.lowered):
             raise ValueError("its character classes are malformed")
-        (self.capitals + self.lowered).encode()  # Refuses surrogates.
+        (self.unicode + self.capitals + self.lowered).encode()  # They must be valid text.
 
 
 @functools.cache

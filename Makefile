@@ -1,0 +1,51 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+# transformers pins tokenizers 0.x, so 1.x lives beside the environment and is put on the path.
+TOKENIZERS_1 := $(VENV)/tokenizers-1
+SAMPLE := src/lexpack/sample
+
+.PHONY: demo test lint test-tokenizers-1 bench clean
+
+demo: $(VENV)/.installed
+	$(BIN)/lexpack build $(SAMPLE)/headlines out/demo/data --lowercase --overwrite
+	$(BIN)/lexpack show out/demo/data --limit 4
+	$(BIN)/python examples/batches.py out/demo/data
+	$(BIN)/lexpack train out/demo/data out/demo/model --overwrite
+	$(BIN)/lexpack evaluate out/demo/model out/demo/data
+	$(BIN)/lexpack predict out/demo/model $(SAMPLE)/new_headlines.txt | paste - $(SAMPLE)/new_headlines.txt
+
+test: $(VENV)/.installed-dev
+	$(BIN)/python -m pytest
+
+test-tokenizers-1: $(VENV)/.installed-dev $(TOKENIZERS_1)
+	PYTHONPATH=$(TOKENIZERS_1) $(BIN)/python -m pytest tests/encoding/test_pretrained.py
+
+lint: $(VENV)/.installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# make bench DATA=folder [ARGS="--only build"]
+bench: $(VENV)/.installed-bench $(TOKENIZERS_1)
+	PYTHONPATH=$(TOKENIZERS_1) $(BIN)/python -m benchmarks $(DATA) $(ARGS)
+
+# Compiled kernels are cached in these.
+clean:
+	rm -rf .numba_cache
+	find src -name __pycache__ -prune -exec rm -r {} +
+
+$(BIN)/pip:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.installed: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+$(VENV)/.installed-%: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable ".[$*]"
+	touch $@
+
+$(TOKENIZERS_1): | $(BIN)/pip
+	$(BIN)/pip install --quiet --no-deps --target $@ "tokenizers>=1,<2"

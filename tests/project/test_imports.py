@@ -1,0 +1,31 @@
+"""What importing costs: heavy libraries load only when they are needed."""
+
+import subprocess
+import sys
+
+import pytest
+
+import lexpack
+
+BUILD = "from lexpack.sample import SAMPLE; list(lexpack.build(SAMPLE, 'o')['train'].batches(8))"
+HELP = "from lexpack.cli.app import app; app(['--help'], standalone_mode=False)"
+
+
+@pytest.mark.parametrize(
+    ("code", "unwanted"),
+    [
+        ("pass", {"numba", "numpy", "pyarrow", "scipy", "torch"}),
+        (HELP, {"numba", "numpy", "pyarrow", "scipy", "torch"}),
+        (BUILD, {"pandas", "pyarrow.compute", "scipy.sparse", "tokenizers", "torch"}),
+    ],
+    ids=["import", "help", "build"],
+)
+def test_heavy_libraries_stay_unloaded(code, unwanted, tmp_path):
+    command = [sys.executable, "-c", f"import sys, lexpack; {code}; print(*sys.modules)"]
+    loaded = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert not unwanted.intersection(loaded.stdout.split())
+
+
+def test_every_public_name_is_there_and_documented():
+    assert all(getattr(lexpack, name).__doc__ for name in lexpack.__all__)
+    assert not hasattr(lexpack, "no_such_name")
