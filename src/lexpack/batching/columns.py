@@ -26,6 +26,7 @@ class Column:
         follows: for characters and tags, the name of the token column that they line up with.
         head: how many tokens open every row and survive truncation, such as `[CLS]`.
         tail: how many close every row and survive truncation, such as `[SEP]`.
+        markers: in a column of tokens, the ids of those `head` and `tail` tokens.
     """
 
     name: str
@@ -36,6 +37,7 @@ class Column:
     follows: str | None = None
     head: int = 0
     tail: int = 0
+    markers: tuple[int, ...] = ()
 
     @property
     def arrow_type(self) -> pa.DataType:

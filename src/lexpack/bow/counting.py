@@ -1,7 +1,6 @@
 """Counting the ids in each row of an encoded corpus."""
 
 from collections.abc import Iterable
-from itertools import chain
 
 import numpy as np
 
@@ -25,19 +24,14 @@ def count_tokens(blocks: Iterable[Ragged], column: Column, lexicon: Lexicon) -> 
         for values, offsets in blocks
         for rows in spans(offsets.astype(np.int64))
     )
-    first = next(pieces, None)
-    if first is None:
-        words, _ = without_specials(lexicon)
-        return BowCorpus(Rows([]), len(words), words)
-    row = first.values[first.offsets[0] : first.offsets[1]].tolist()
-    words, new_ids = without_specials(lexicon, row[: column.head] + row[len(row) - column.tail :])
+    words, new_ids = without_specials(lexicon, column.markers)
 
     def count(piece: Ragged) -> Block:
         values, offsets = piece
         ids = new_ids.take(values[offsets[0] : offsets[-1]])
         return tally(ids, offsets - offsets[0], len(words)).in_order()
 
-    return BowCorpus(Rows(in_parallel(count, chain([first], pieces))), len(words), words)
+    return BowCorpus(Rows(in_parallel(count, pieces)), len(words), words)
 
 
 def tally(tokens: Array, bounds: Array, dim: int) -> Block:

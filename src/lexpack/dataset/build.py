@@ -17,7 +17,7 @@ from lexpack.errors import ConflictError, DamagedError, option
 from lexpack.files.opening import StrPath
 from lexpack.runtime.progress import log
 from lexpack.sources.model import ColumnKey
-from lexpack.store.manifest import MANIFEST
+from lexpack.store.manifest import MANIFEST, json_checksum
 from lexpack.store.publishing import Draft, publishing
 from lexpack.store.reading import Stored
 from lexpack.store.shards import Shards
@@ -183,7 +183,7 @@ def _publish(
         raise _conflict(protected.root, ["the rows or their tokens have changed"])
     splits = {name: (passes.columns(name), (e.name for e in each)) for name, each in shards.items()}
     content = {**describe(passes.encoder.columns, splits), **origin}
-    if protected and protected.content == content:
+    if protected and json_checksum(protected.content) == json_checksum(content):
         return protected
     return draft.commit(content, entries)
 

@@ -67,7 +67,10 @@ class Dataset(Mapping[str, Corpus]):
     def open(cls, stored: Stored, encoder: "Encoder | None" = None) -> "Dataset":
         """Wrap a stored version. No shard is read."""
         with stored.interpreting():
-            columns = tuple(Column(**each) for each in stored.content["columns"])
+            columns = tuple(
+                Column(**{**each, "markers": tuple(each["markers"])})
+                for each in stored.content["columns"]
+            )
             splits = {
                 name: Shards.open(
                     stored, split["shards"], schema_of(_among(columns, split["columns"]))
@@ -172,6 +175,7 @@ def _check_columns(columns: tuple[Column, ...], vocab: Vocabulary) -> None:
             column.namespace in vocab
             and column.kind in ("tokens", "characters", "tags", "label", "labels")
             and all(type(number) is int and 0 <= number < 2**32 for number in numbers)
+            and all(type(each) is int and 0 <= each < column.size for each in column.markers)
             and column.pad_id < max(column.size, 1)
             and column.follows in (texts if column.kind in ("characters", "tags") else [None])
         ):

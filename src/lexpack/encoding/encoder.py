@@ -14,7 +14,7 @@ from lexpack.batching.columns import Column
 from lexpack.batching.padding import Batch, pad
 from lexpack.encoding.arrays import finish, scan
 from lexpack.encoding.fields import Field, Text, plan_columns
-from lexpack.encoding.lookup import Numberer
+from lexpack.encoding.lookup import Numberer, ends_of
 from lexpack.encoding.pieces import translate
 from lexpack.encoding.single import WORK_ROWS, single_kernel
 from lexpack.encoding.stored import check_samples, field_json, read_fields, write_fields
@@ -63,7 +63,7 @@ class Encoder:
         self._samples = dict(samples or {})
         self._texts = {name: field for name, field in fields.items() if isinstance(field, Text)}
         self._columns = {
-            name: tuple(self._sized(column) for column in columns)
+            name: tuple(self._sized(column, fields[name]) for column in columns)
             for name, columns in plan_columns(fields).items()
         }
         self.columns = tuple(column for columns in self._columns.values() for column in columns)
@@ -158,9 +158,12 @@ class Encoder:
     def __repr__(self) -> str:
         return f"<Encoder of {', '.join(self.fields)} with {self.vocab!r}>"
 
-    def _sized(self, column: Column) -> Column:
+    def _sized(self, column: Column, field: Field) -> Column:
         lexicon = self.vocab[column.namespace]
-        return replace(column, size=len(lexicon), pad_id=lexicon.pad_id or 0)
+        markers: tuple[int, ...] = ()
+        if isinstance(field, Text) and column.kind == "tokens":
+            markers = sum(ends_of(field, lexicon), ())
+        return replace(column, size=len(lexicon), pad_id=lexicon.pad_id or 0, markers=markers)
 
     @cached_property
     def _numberers(self) -> dict[str, Numberer]:

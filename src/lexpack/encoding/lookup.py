@@ -1,7 +1,5 @@
 """Looking tokens up in a finished lexicon."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import pyarrow as pa
 
@@ -12,8 +10,17 @@ from lexpack.encoding.interning import Interner
 from lexpack.encoding.pretrained import Pretrained
 from lexpack.encoding.tokenizers import Tokenizer
 from lexpack.errors import InputError, quote
-from lexpack.runtime.buffers import strings_of
 from lexpack.vocab.lexicon import Lexicon
+
+
+def ends_of(field: Text, lexicon: Lexicon) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """Return the ids that open each row of a field, and those that close it."""
+    if isinstance(field.loaded, Pretrained):
+        return field.loaded.head, field.loaded.tail
+    for token in (*field.start, *field.end):
+        if token not in lexicon:
+            raise InputError(f"The vocabulary lacks the start or end token {quote(token)}.")
+    return tuple(lexicon[t] for t in field.start), tuple(lexicon[t] for t in field.end)
 
 
 class Numberer:
@@ -33,11 +40,10 @@ class Numberer:
         if column.kind == "characters":
             field = Text(tokenizer=Tokenizer("char"))
         self.tokenizer = field.loaded
+        self.head, self.tail = ends_of(field, lexicon)
         if isinstance(self.tokenizer, Pretrained):
-            self.head, self.tail = self.tokenizer.head, self.tokenizer.tail
             return
         self.interner = Interner.of(lexicon.strings)
-        self.head, self.tail = self._required(field.start), self._required(field.end)
         self.final = np.arange(len(lexicon) + 1)
         reserved = [
             each for each in (*self.head, *self.tail, lexicon.pad_id, -1) if each is not None
@@ -54,11 +60,3 @@ class Numberer:
                 "unknown token to stand for it. Use a vocabulary that has one."
             )
         return Numbering(ids.astype(np.uint32), self.head, self.tail)
-
-    def _required(self, tokens: Sequence[str]) -> tuple[int, ...]:
-        ids = self.interner.find_strings(strings_of(tokens)).tolist() if tokens else []
-        if -1 in ids:
-            raise InputError(
-                f"The vocabulary lacks the start or end token {quote(tokens[ids.index(-1)])}."
-            )
-        return tuple(ids)
