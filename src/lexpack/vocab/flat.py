@@ -3,10 +3,20 @@
 import pickle
 import pickletools
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+import numpy as np
+
 from lexpack.errors import InputError, option, quote
+from lexpack.runtime.buffers import (
+    Array,
+    list_parts,
+    number_array,
+    numbers,
+    string_bytes,
+    strings_of,
+)
 from lexpack.runtime.progress import log
 from lexpack.vocab.lexicon import PAD, UNK, Lexicon
 from lexpack.vocab.lines import decode, join_lines, refuse_repeats, split_lines, unwritable
@@ -15,8 +25,8 @@ USUAL = {
     "pad_token": (PAD, "[PAD]", "@@PADDING@@", "<pad>"),
     "unk_token": (UNK, "[UNK]", "@@UNKNOWN@@", "<unk>"),
 }
-GENSIM_ENTRY = re.compile(r"([0-9]{1,18})\t(.*)\t([0-9]{1,18})")
-_GENSIM_HEADER = re.compile(r"\s*[0-9]{1,18}\s*")
+GENSIM_ENTRY = r"(?P<id>[0-9]{1,18})\t(?P<token>.*)\t(?P<documents>[0-9]{1,18})"
+_GENSIM_HEADER = re.compile(r" *([0-9]{1,18}) *(?:\n|\Z)")
 
 _PICKLE_LAYOUT = {"PROTO", "FRAME", "MARK", "STOP", "MEMOIZE", "PUT", "BINPUT", "LONG_BINPUT"}
 _PICKLE_LAYOUT |= {"SETITEM", "SETITEMS"}
@@ -25,41 +35,43 @@ _PICKLE_VALUES |= {"BININT", "BININT1", "BININT2"}
 _PICKLE_CODE = {"GLOBAL", "STACK_GLOBAL", "INST", "EXT1", "EXT2", "EXT4"}
 
 
-def with_specials(
+def special_ids(
     lexicon: Lexicon, where: object, pad_token: str | None = None, unk_token: str | None = None
-) -> Lexicon:
-    """Mark the padding and unknown tokens, which these formats tell only by their spelling."""
+) -> list[int | None]:
+    """Find the padding and unknown tokens, which these formats tell only by their spelling."""
     ids = []
     for name, given in (("pad_token", pad_token), ("unk_token", unk_token)):
         if given is not None and given not in lexicon:
             raise InputError(f"{where} does not hold {quote(given)}; check {option(name)}.")
         spellings = USUAL[name] if given is None else (given,)
         ids.append(next((lexicon[each] for each in spellings if each in lexicon), None))
-    return Lexicon(
-        lexicon.strings,
-        counts=lexicon.counts,
-        pad_id=ids[0],
-        unk_id=ids[1],
-        document_counts=lexicon.document_counts,
-        documents=lexicon.documents,
-    )
+    return ids
 
 
 def from_pairs(tokens: Sequence[Any], ids: Sequence[Any], where: object) -> Lexicon:
     """Order tokens by their ids, which must run from 0 without gaps or repeats."""
-    ordered: list[Any] = [None] * len(tokens)
-    for token, id_ in zip(tokens, ids, strict=True):
-        if type(token) is not str or type(id_) is not int:
-            raise InputError(f"{where} does not map each token to a whole number.")
-        if not 0 <= id_ < len(tokens) or ordered[id_] is not None:
-            shown = id_ if id_.bit_length() < 64 else "out of range"
-            raise InputError(
-                f"{where}: the id of {quote(token)} is {shown}, but its {len(tokens):,} tokens "
-                f"need each id from 0 to {len(tokens) - 1:,} once. Make the vocabulary again."
-            )
-        ordered[id_] = token
+    if not set(map(type, tokens)) <= {str} or not set(map(type, ids)) <= {int}:
+        raise InputError(f"{where} does not map each token to a whole number.")
+    if max(map(abs, ids), default=0) >= 2**63:
+        raise InputError(f"{where} has an id that is far too large.")
+    order = _id_order(np.array(ids, np.int64), tokens.__getitem__, where)
+    return _located(where, map(tokens.__getitem__, order.tolist()))
+
+
+def _id_order(ids: Array, token_at: Callable[[int], str], where: object) -> Array:
+    order = np.argsort(ids)
+    if len(wrong := order[ids[order] != np.arange(len(ids))]):
+        raise InputError(
+            f"{where}: the id of {quote(token_at(wrong[0]))} is {ids[wrong[0]]}, but its "
+            f"{len(ids):,} tokens need each id from 0 to {len(ids) - 1:,} once. "
+            "Make the vocabulary again."
+        )
+    return order
+
+
+def _located(where: object, tokens: Iterable[str], **statistics: Any) -> Lexicon:
     try:
-        return Lexicon(ordered)
+        return Lexicon(tokens, **statistics)
     except InputError as error:
         raise InputError(f"{where}: {error}") from None
 
@@ -105,23 +117,31 @@ def dump_pickle(lexicon: Lexicon) -> bytes:
 
 
 def parse_gensim(content: bytes, where: object) -> Lexicon:
-    lines = split_lines(decode(content, where))
-    has_header = bool(lines) and _GENSIM_HEADER.fullmatch(lines[0]) is not None
-    ids, tokens, frequencies = [], [], []
-    for number, line in enumerate(lines[has_header:], 1 + has_header):
-        if entry := GENSIM_ENTRY.fullmatch(line):
-            ids.append(int(entry[1]))
-            tokens.append(entry[2])
-            frequencies.append(int(entry[3]))
-        elif line:
-            raise InputError(
-                f"{where}, line {number}: {quote(line)} is not an id, a token and a document "
-                "frequency with tabs between them."
-            )
-    strings = from_pairs(tokens, ids, where).strings
-    held = [frequency for _, frequency in sorted(zip(ids, frequencies, strict=True))]
-    documents = int(lines[0].strip()) if has_header else 0
-    return Lexicon(strings, counts=held, document_counts=held, documents=documents)
+    import pyarrow.compute as pc
+
+    text = decode(content, where).replace("\r\n", "\n")
+    header = _GENSIM_HEADER.match(text)
+    lines, _ = list_parts(
+        pc.split_pattern(strings_of([text[header.end() if header else 0 :]]), "\n")
+    )
+    written = np.flatnonzero(np.diff(string_bytes(lines).offsets))
+    entries = pc.extract_regex(lines.take(number_array(written)), f"^{GENSIM_ENTRY}$")
+    if entries.null_count:
+        row = written[entries.is_valid().to_pylist().index(False)]
+        raise InputError(
+            f"{where}, line {row + 1 + bool(header)}: {quote(lines[row].as_py())} is not an id, a "
+            "token and a document frequency with tabs between them."
+        )
+    ids, held = (numbers(entries.field(name).cast("int64")) for name in ("id", "documents"))
+    tokens = entries.field("token")
+    order = _id_order(ids, lambda row: tokens[row].as_py(), where)
+    return _located(
+        where,
+        tokens.take(number_array(order)).to_pylist(),
+        counts=held[order],
+        document_counts=held[order],
+        documents=int(header[1]) if header else 0,
+    )
 
 
 def dump_gensim(lexicon: Lexicon) -> bytes:

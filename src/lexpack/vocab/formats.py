@@ -22,6 +22,7 @@ _FLAT = {
 }
 FORMATS = ("lexpack", "allennlp", *_FLAT)
 _ENDINGS = {".json": "lexpack", ".pkl": "pickle", ".pickle": "pickle", ".txt": "lines"}
+_GENSIM_OPENING = re.compile(rf".*\n{flat.GENSIM_ENTRY}\r?(?:\n|\Z)".encode())
 _TOKEN_AND_NUMBER = re.compile(r".+[\t ]-?[0-9][0-9.e-]*")
 
 
@@ -52,7 +53,8 @@ def read(
         lexicon = flat.from_pairs(list(body), list(body.values()), path)
     else:
         lexicon = _FLAT[format][0](content, path)
-    return Vocabulary({namespace: flat.with_specials(lexicon, path, pad_token, unk_token)})
+    lexicon.pad_id, lexicon.unk_id = flat.special_ids(lexicon, path, pad_token, unk_token)
+    return Vocabulary({namespace: lexicon})
 
 
 def _by_name(path: Path) -> str | None:
@@ -66,10 +68,10 @@ def _recognised(path: Path, content: bytes) -> str:
         return "pickle"
     if (named := _by_name(path)) in ("lexpack", "pickle"):
         return str(named)
+    if _GENSIM_OPENING.match(content):
+        return "gensim"
     lines = split_lines(decode(content, path))
     body = [line for line in lines[1:] if line]  # The first line may be a header.
-    if body and flat.GENSIM_ENTRY.fullmatch(body[0]):
-        return "gensim"
     if len(body) > 1 and all(map(_TOKEN_AND_NUMBER.fullmatch, body)):
         raise InputError(
             f"{path} has a number after each token, as in {quote(body[0])}. Keep only the tokens, "
@@ -112,10 +114,10 @@ def write(vocab: Vocabulary, path: Path, format: str | None, namespace: str | No
 
 
 def _note_lost_specials(lexicon: Lexicon, path: Path) -> None:
-    found = flat.with_specials(lexicon, path)
+    pad_found, unk_found = flat.special_ids(lexicon, path)
     for name, id_, id_found in (
-        ("pad_token", lexicon.pad_id, found.pad_id),
-        ("unk_token", lexicon.unk_id, found.unk_id),
+        ("pad_token", lexicon.pad_id, pad_found),
+        ("unk_token", lexicon.unk_id, unk_found),
     ):
         if id_ not in (None, id_found):
             (token,) = lexicon.decode([id_ or 0])

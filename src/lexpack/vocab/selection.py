@@ -46,6 +46,7 @@ def select(counts: Counts, rules: Rules, base: Lexicon | None = None) -> tuple[L
 
     ids = np.full(len(counts.tokens), unk_id or 0, np.uint32)
     ids[order] = np.arange(len(before), len(before) + len(order), dtype=np.uint32)
+    # Counted tokens may also be in the base, or among the additions.
     for first_id, listed in ((0, base.strings if base else ()), (len(before) + len(order), added)):
         if len(listed):
             places = positions(counts.tokens, listed)
@@ -53,27 +54,31 @@ def select(counts: Counts, rules: Rules, base: Lexicon | None = None) -> tuple[L
                 places[spelled] = -1
             ids[places >= 0] = first_id + places[places >= 0]
 
-    def placed(new: Array, old: Array) -> Array:
-        totals = np.zeros(len(strings), np.int64)
-        totals[ids] = new
-        if unk_id is not None:
-            totals[unk_id] = 0
-        totals[: len(old)] += old
-        return totals
+    return _with_counts(
+        Lexicon(strings, pad_id=pad_id, unk_id=unk_id), ids, counts, rules, base
+    ), ids
 
-    documents, document_counts = counts.documents + before.documents, None
-    earlier = np.zeros(0, np.int64) if base is None else base.document_counts
-    if rules.needs_document_counts and counts.document_counts is not None and earlier is not None:
-        document_counts = placed(counts.document_counts, earlier)
-    lexicon = Lexicon(
-        strings,
-        counts=placed(counts.counts, before.counts),
-        pad_id=pad_id,
-        unk_id=unk_id,
-        document_counts=document_counts,
-        documents=0 if document_counts is None else documents,
-    )
-    return lexicon, ids
+
+def _with_counts(
+    lexicon: Lexicon, ids: Array, counts: Counts, rules: Rules, base: Lexicon | None
+) -> Lexicon:
+    """Give a new lexicon the counts of its tokens, added to those of `base`."""
+
+    def placed(new: Array, old: Array) -> Array:
+        totals = np.zeros(len(lexicon), np.int64)
+        totals[ids] = new
+        if lexicon.unk_id is not None:
+            totals[lexicon.unk_id] = 0
+        totals[: len(old)] += old
+        return read_only(totals)
+
+    old = Lexicon((), document_counts=()) if base is None else base
+    lexicon.counts = placed(counts.counts, old.counts)
+    new_rows, old_rows = counts.document_counts, old.document_counts
+    if rules.needs_document_counts and new_rows is not None and old_rows is not None:
+        lexicon.document_counts = placed(new_rows, old_rows)
+        lexicon.documents = counts.documents + old.documents
+    return lexicon
 
 
 def _specials(rules: Rules, base: Lexicon | None) -> tuple[Lexicon, Lexicon]:
