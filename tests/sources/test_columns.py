@@ -94,6 +94,7 @@ def test_a_generator_is_read_once_and_whole():
         (["a", ("b", 1)], "row 1: .* not of the same form"),
         ([("a", 1), ("b", 1, 2)], "row 1: .* not of the same form"),
         ([("a", 1), (["b"], 1)], "row 1: texts and token lists are mixed"),
+        ([("a", [1, 2]), ("b", None)], "row 1: it has no label"),
         ([("a", 1), ("b", None)], "row 1: it has no label"),
         (["a", b"b"], "row 1: b'b' is not text"),
         (["a", "\ud800"], "row 1: .* surrogate"),
@@ -190,3 +191,27 @@ def test_notes_say_what_was_taken(write):
 def test_bad_options(options):
     with pytest.raises(InputError, match=next(iter(options))):
         open_source(ROWS, **options)
+
+
+def test_several_label_columns_of_flags_or_of_names(read, write):
+    path = write("a.csv", "text,rude,spam\nyou are,1,0\nwe are,1,1\nit is,0,0\n")
+    with pytest.raises(InputError, match="cannot tell which column is the label"):
+        read(path)
+    with pytest.raises(InputError, match="--multi-label"):
+        read(path, asking(label=(1, 2)))
+    requests = asking(label=(1, 2), kind="labels")
+    assert [labels for _, labels in read(path, requests)] == [["rude"], ["rude", "spam"], []]
+    assert read([("a", "x", "y"), ("b", None, "z")], requests) == [("a", ["x", "y"]), ("b", ["z"])]
+    with pytest.raises(InputError, match="row 300: the column '2' holds '7'"):
+        read([("a", True, 0)] * 300 + [("b", False, 7)], requests)
+
+
+@pytest.mark.parametrize("first", [("Great movie", "rare"), ("what is it", "target")])
+def test_a_short_first_row_with_a_rare_label_is_data(read, write, first):
+    rows = [first, *[(f"a text that is a good deal longer, {at}", "usual") for at in range(4)]]
+    assert read(write("a.csv", "".join(f'"{a}",{b}\n' for a, b in rows))) == rows
+
+
+def test_a_source_that_meets_no_request():
+    with pytest.raises(InputError, match="has none of the fields"):
+        open_source(["a text"], [Request("label", "label")])

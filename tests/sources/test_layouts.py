@@ -41,10 +41,11 @@ def as_csv(rows, **dialect):
     return out.getvalue()
 
 
-def zipped(content):
+def zipped(content, names=("inner",)):
     out = io.BytesIO()
     with zipfile.ZipFile(out, "w") as archive:
-        archive.writestr("inner.txt", content)
+        for name in names:
+            archive.writestr(zipfile.ZipInfo(name), content)
     return out.getvalue()
 
 
@@ -54,6 +55,9 @@ TEXT_FILES = {
     "text-label.txt": TABBED,
     "label-text.txt": lines("{label}\t{text}"),
     "spaced.txt": lines("{label} {text}"),
+    "spaced-headed.txt": "label text\n" + lines("{label} {text}"),
+    "numbered.csv": as_csv([(0, 1), *ROWS]),
+    "lists.json": json.dumps({key: [each[key] for each in OBJECTS] for key in ("text", "label")}),
     "headed.tsv": "id\tsentence\tlabel\n" + lines("7\t{text}\t{label}"),
     "unknown-names.tsv": "remark\tmood\n" + TABBED,
     "tabs.csv": TABBED,
@@ -160,11 +164,11 @@ def test_word_labels_before_a_space(read, write):
 
 def test_doubtful_first_words_need_a_format(read, write):
     words = ["Buy", "Sell"] * 8 + ["Hold", "Wait", "Watch", "Ask"]
-    path = write("a.txt", "".join(f"{word} now\n" for word in words))
+    path = write("a.txt", "".join(f"{word} lot {at}\n" for at, word in enumerate(words)))
     with pytest.raises(InputError, match="--format"):
         read(path)
-    assert read(path, format="label-first")[0] == ("now", "Buy")
-    assert read(path, format="lines")[0] == ("Buy now",)
+    assert read(path, format="label-first")[0] == ("lot 0", "Buy")
+    assert read(path, format="lines")[0] == ("Buy lot 0",)
 
 
 def test_several_fasttext_labels(read, write):
@@ -236,6 +240,7 @@ def test_a_json_array_larger_than_one_read(write):
         ("a.csv", 'text,label\n"a" she said,1\nb,0\n', "line 2: text follows a closing quote"),
         ("a.csv", 'text,label\n"a\nb",1\nc, d,0\ne,1\n', "line 4: 'c, d,0' has 3 fields"),
         ("a.csv", "text,label\na,1\nb\rc,0\n", "line 3: a carriage return"),
+        ("a.csv", 'text,label\na,1\n\r",0\n"b",1\n', "line 3: a carriage return"),
         ("a.tsv", "id\ttext\tlabel\n1\ta\t0\n2\tb\tc\t1\n3\td\t0\n", "line 3: .* has 4 tab"),
         ("a.jsonl", '{"text": "a"}\n\n{"text": "b"\n', "line 3: .* is not one JSON object"),
         ("a.jsonl", '{"text": "a"}\n{"txet": "b"}\n', "line 2: it lacks the key 'text'"),
@@ -246,6 +251,8 @@ def test_a_json_array_larger_than_one_read(write):
         ("a.json", "[" * 100_000, "not valid JSON"),
         ("a.txt", "__label__a one\n__label__b two\nthree\n", "line 3: it has no __label__"),
         ("a.txt.gz", gzip.compress(TABBED.encode())[:-9], "cut short"),
+        ("a.zip", zipped(TABBED, ["train.txt", "test.txt"]), "Unpack it"),
+        ("a.jsonl", '{"text": "a", "label": []}\n{"text": "b"}\n', "line 2: it has no label"),
         ("a.xlsx", "not a workbook", "cannot be read as a spreadsheet"),
     ],
     ids=lambda value: repr(value)[:24],
@@ -303,3 +310,15 @@ def test_reading_tab_separated_text_imports_neither_pandas_nor_arrow_compute(wri
         "sys.exit('pandas' in sys.modules or 'pyarrow.compute' in sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code, write("a.txt", TABBED)], check=True)
+
+
+def test_a_line_without_its_leading_number_is_a_bad_row(read, write):
+    path = write("a.txt", TEXT_FILES["spaced.txt"] + "no label here\n")
+    with pytest.raises(InputError, match="line 5: it starts with 'no'"):
+        read(path)
+    assert read(path, skip_bad_rows=True) == ROWS
+
+
+def test_semicolons_before_word_labels(read, write):
+    rows = [("i am sad", "sadness"), ("i am glad", "joy"), ("so glad", "joy")]
+    assert read(write("a.txt", as_csv(rows, delimiter=";"))) == rows

@@ -207,3 +207,9 @@ def test_batch_counts(write, rows, batches):
 def test_an_empty_training_file_is_an_error(write, content):
     with pytest.raises(InputError, match=r"train\.txt has no rows"):
         lexpack.build(write("train.txt", content))
+
+
+def test_a_column_of_flags_for_each_label(write):
+    path = write("a.csv", "text,rude,spam\nyou are,1,0\nwe are,1,1\nit is,0,0\n")
+    data = lexpack.build(path, label=["rude", "spam"], multi_label=True)
+    assert next(iter(data["train"].batches(3)))["labels"].tolist() == [[1, 0], [1, 1], [0, 0]]

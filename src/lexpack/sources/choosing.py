@@ -10,7 +10,7 @@ from lexpack.errors import InputError, option, quote
 from lexpack.sources import names
 from lexpack.sources.model import ColumnKey, Request
 from lexpack.sources.tables import Pick, Plan, Table
-from lexpack.sources.values import is_sequence
+from lexpack.sources.values import FLAGS, is_sequence
 
 _NUMBERS = re.compile(rf"{names.NUMBER.pattern}([,;]\s*\d+\s*)*")
 _PROSE = re.compile(r"\S\s+\S|[^\x00-\u2e7f]")
@@ -36,6 +36,10 @@ class _Column:
     @cached_property
     def is_numeric(self) -> bool:
         return all(map(_NUMBERS.fullmatch, set(self.filled)))
+
+    @property
+    def is_flag(self) -> bool:
+        return {cell.casefold() for cell in self.filled} <= FLAGS.keys()
 
     @cached_property
     def variety(self) -> float:
@@ -165,8 +169,8 @@ def _choose_label(table: Table, free: list[_Column], *, are_tags: bool) -> _Colu
         found = _narrowed(found, lambda each: bool(each.filled) and are_tags <= each.has_lists)
         if len(table.sample) > 2:
             found = [e for e in found if e.filled and (e.variety < 0.98 or len(e.filled) < 10)]
-            found = _narrowed(found, lambda each: each.variety < 1)
-            found = _narrowed(found, lambda each: each.variety <= 0.5)
+            found = _narrowed(found, lambda each: each.variety < 1 or each.is_flag)
+            found = _narrowed(found, lambda each: each.variety <= 0.5 or each.is_flag)
         elif found and _is_unlike_labels(found[0]):
             raise _unclear(table, "label")
     if len(found) > 1:
@@ -219,12 +223,22 @@ def choose(table: Table, requests: Sequence[Request], *, is_first: bool = True) 
 
 
 def _plan(columns: Sequence[_Column], picks: Sequence[Pick]) -> Plan:
-    met = [pick for pick in picks if pick.columns]
-    vacant = [e for e in met if e.kind != "text" and not columns[e.columns[0]].filled]
-    return Plan(
-        tuple(pick for pick in met if pick not in vacant),
-        vacant=tuple(pick.columns[0] for pick in vacant),
-    )
+    met: list[Pick] = []
+    vacant: list[int] = []
+    for pick in filter(lambda pick: pick.columns, picks):
+        chosen = [columns[at] for at in pick.columns]
+        if pick.kind in ("label", "tags") and len(chosen) > 1:
+            raise InputError(
+                f"Several label columns need {option('multi_label')}; else choose one."
+            )
+        if pick.kind != "text" and not any(each.filled for each in chosen):
+            vacant += pick.columns
+        elif pick.kind == "labels" and len(chosen) > 1 and all(each.is_flag for each in chosen):
+            titles = tuple(each.name or str(each.position) for each in chosen)
+            met.append(replace(pick, flagged=titles))
+        else:
+            met.append(pick)
+    return Plan(tuple(met), vacant=tuple(vacant))
 
 
 def follow(table: Table, requests: Sequence[Request], first: Table, plan: Plan) -> Plan:

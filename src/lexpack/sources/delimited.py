@@ -85,17 +85,12 @@ class _Dialect:
         return self._records(np.frombuffer(data, np.uint8))[2]
 
     def __call__(self, chunk: Chunk, plan: Plan) -> Cells:
-        data = chunk.read()
+        data = self._without_stray_returns(chunk, chunk.read())
         lines, faults, _ = self._records(data)
         self._check_quotes(chunk, plan, data, lines, faults)
         columns, misfits = self._parse(data)
         if len(columns[0]) + len(misfits) != len(lines):
-            # Python's csv module, used carelessly on Windows, ends lines with CR CR LF.
-            columns, misfits = self._parse(
-                np.frombuffer(data.tobytes().replace(b"\r\r\n", b"\r\n"), np.uint8)
-            )
-        if len(columns[0]) + len(misfits) != len(lines):
-            raise _stray_return(chunk, data)
+            raise InputError(f"{chunk.lines().locate(0)} or after: the quotes are not valid CSV.")
         skipped = np.zeros(len(lines), bool)
         for row, text, count in misfits:
             if text.strip(f" \t{self.delimiter}"):
@@ -111,6 +106,26 @@ class _Dialect:
             chosen = {at: each.take(number_array(rows_kept)) for at, each in chosen.items()}
         origin = kept(chunk.lines(), lines[rows[rows_kept]])
         return Cells(chosen, origin, int((skipped | (faults != 0)).sum()))
+
+    def _without_stray_returns(self, chunk: Chunk, data: Array) -> Array:
+        """PyArrow would end a record at a lone carriage return, which may as well be text."""
+        if (data[np.flatnonzero(data[:-1] == 13) + 1] == 10).all():
+            return data
+
+        def replace(match: re.Match[bytes]) -> bytes:
+            if match[1] == b"":  # Something other than a line end follows.
+                line = text.count(b"\n", 0, match.start())
+                raise InputError(
+                    f"{chunk.lines().locate(line)}: a carriage return is neither inside quotes "
+                    "nor part of a line end. Remove it, or quote the field."
+                )
+            # Python's csv module, used carelessly on Windows, ends lines with CR CR LF.
+            return b"\n" if match[1] else match[0]
+
+        text, padding = data.tobytes(), " *" * self.is_padded
+        field = rf"(?:^|{re.escape(self.delimiter)}{padding}){_QUOTED}"
+        pattern = rf"(?m){field}|\r++(?:(\n|(?!\Z))|\Z)".encode()
+        return np.frombuffer(re.sub(pattern, replace, text), np.uint8)
 
     def _check_quotes(
         self, chunk: Chunk, plan: Plan, data: Array, lines: Array, faults: Array
@@ -176,16 +191,6 @@ class _Dialect:
                 are_headers &= spell(data, offsets[:-1], offsets[1:], name.encode())
         are_blank |= are_headers
         return are_blank
-
-
-def _stray_return(chunk: Chunk, data: Array) -> InputError:
-    """PyArrow ends a record at a lone carriage return, which may as well be text."""
-    matches = re.finditer(rf"{_QUOTED}|(\r)(?!\n)".encode(), data.tobytes())
-    position = next((match.start() for match in matches if match[1]), 0)
-    return InputError(
-        f"{chunk.lines().locate(int(np.count_nonzero(data[:position] == 10)))}: a carriage return "
-        "is neither inside quotes nor part of a line end. Remove it, or quote the field."
-    )
 
 
 class _Record(NamedTuple):

@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 
-from lexpack.errors import InputError, option
-from lexpack.files.opening import plain_name
+from lexpack.errors import InputError, option, quote
+from lexpack.files.opening import is_archive, open_archive, plain_name
 from lexpack.sources.chunks import Head, TextFile, read_head
 from lexpack.sources.columnar import open_arrow, open_parquet
 from lexpack.sources.conll import is_conll, open_conll
@@ -14,6 +14,7 @@ from lexpack.sources.delimited import find_delimiter, open_csv
 from lexpack.sources.documents import open_documents
 from lexpack.sources.lines import (
     LABEL_FIRST,
+    LABEL_FORMS,
     UNLABELLED,
     open_label_first,
     open_lines,
@@ -54,21 +55,30 @@ _OPENERS = word_set(
     "a an the i we you he she it they this that these there my our what who how why when where "
     "which is are was do does can in on if please hello hi 我 你 他 她 我们 这 这个"
 )
-_CODE = re.compile(r"[-+]?\d+(\.0)?([,;]\d+)*|\w+[:_]\w\S*")
+_JOINED_WORDS = re.compile(r"[^\W_]+_\w+")
 _COMMON_LABEL = re.compile(r"pos(itive)?|neg(ative)?|neu(tral)?|spam|ham", re.IGNORECASE)
-_CSV_LINE = re.compile(r'-?\d+[,;](?!\d).*|.*\D[,;]-?\d+\s*|".*"[,;]\S+')
+_TABBED_NUMBER = re.compile(r"\S\t\d+$|^\d+\t\S")
+_CSV_LINE = re.compile(r'-?\d+[,;](?!\d).*|.*\D[,;]-?\d+\s*|(".*"|[^,;]+)[,;][\w-]{1,20}')
 
 
 def open_file(path: Path, reading: Reading, first: Table | None) -> Table:
     """Look at a file, or at a folder of class folders. `first` is the source's first table."""
     if path.is_dir():
         return open_documents(path, reading)
-    suffix = Path(plain_name(path)).suffix.lower()
+    suffix = Path(plain_name(_only_member(path) if is_archive(path) else path)).suffix.lower()
     layout = reading.format or _BY_SUFFIX.get(suffix)
     if layout in _BINARY:
         return _BINARY[layout](path, reading)
     head = read_head(TextFile(path, reading.encoding))
     return _TEXT[layout or _detect(head, suffix, reading, first)](head, reading)
+
+
+def _only_member(archive: Path) -> Path:
+    with open_archive(archive) as members:
+        names = list(members)
+    if len(names) != 1:
+        raise InputError(f"{archive} holds {quote(names)}. Unpack it, and give the folder.")
+    return Path(names[0])
 
 
 def _most(lines: list[str], test: Callable[[str], object], share: float = 0.5) -> bool:
@@ -93,7 +103,8 @@ def _detect(head: Head, suffix: str, reading: Reading, first: Table | None) -> s
     is_tsv = suffix in (".tsv", ".tab")
     if _most(lines, lambda line: "\t" in line.strip(), 0.3) or (is_tsv and "\t" in "".join(lines)):
         return "csv" if _has_quoted_cells(lines) else "tsv"
-    if _most(lines, lambda line: "\t" in line, 0.9):  # One of the two columns is empty.
+    # One of the two columns may be empty, or most rows may have lost their label.
+    if _most(lines, lambda line: "\t" in line, 0.9) or _most(lines, _TABBED_NUMBER.search, 0.1):
         return "tsv"
     if find_delimiter(head, reading)[1] or _most(lines, _CSV_LINE.fullmatch, 0.9):
         return "csv"
@@ -110,7 +121,7 @@ def _has_quoted_cells(lines: list[str]) -> bool:
 
 
 def _starts_with_labels(head: Head, first: Table | None) -> bool:
-    lines = head.filled(5 * SAMPLE_ROWS)
+    lines = list(dict.fromkeys(head.filled(5 * SAMPLE_ROWS)))
     words = [line.lstrip(" ").partition(" ")[0] for line in lines]
     if (first and first.layout == UNLABELLED) or not _most(lines, lambda line: " " in line.strip()):
         return False
@@ -118,7 +129,7 @@ def _starts_with_labels(head: Head, first: Table | None) -> bool:
         return True
     counts = Counter(words)
     lone_share = sum(count == 1 for count in counts.values()) / len(words)
-    if _most(words, _CODE.fullmatch, 0.8):
+    if any(_most(words, form.fullmatch, 0.6) for form in (*LABEL_FORMS, _JOINED_WORDS)):
         return lone_share < 0.9 or len(words) < 20
     if _most(words, _COMMON_LABEL.fullmatch, 0.8):
         return True

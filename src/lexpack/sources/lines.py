@@ -1,5 +1,6 @@
 """Layouts with one row a line: tab-separated, `label text`, and text alone."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,14 +9,15 @@ from itertools import islice
 import numpy as np
 
 from lexpack.errors import option, quote
-from lexpack.runtime.buffers import Array
+from lexpack.runtime.buffers import Array, numbers
 from lexpack.sources.chunks import Chunk, Head
-from lexpack.sources.names import find_header
+from lexpack.sources.names import LABEL, TEXT, find_header, folded
 from lexpack.sources.scanning import find_fields, gather, spell
 from lexpack.sources.tables import SAMPLE_ROWS, Cells, Plan, Reading, Table, chunk_pieces, kept
 
 LABEL_FIRST = "`label text` lines"
 UNLABELLED = "unlabelled lines"
+LABEL_FORMS = (re.compile(r"[-+]?\d+(\.\d+)?([,;]\d+)*"), re.compile(r"\w+:\w\S*"))
 
 
 @dataclass(frozen=True)
@@ -93,8 +95,8 @@ def columns_of(rows: Sequence[Sequence[str]], width: int) -> list[Sequence[str]]
 
 
 def open_tab_separated(head: Head, reading: Reading) -> Table:
-    numbers = list(islice((at for at, line in enumerate(head.lines) if line.strip()), SAMPLE_ROWS))
-    rows = [head.lines[at].rstrip("\r").split("\t") for at in numbers]
+    filled = list(islice((at for at, line in enumerate(head.lines) if line.strip()), SAMPLE_ROWS))
+    rows = [head.lines[at].rstrip("\r").split("\t") for at in filled]
     found = find_header(rows, reading, is_usual=False)
     header, header_line, start, layout = None, None, head.start, "tab-separated text"
     if found is None:
@@ -103,21 +105,50 @@ def open_tab_separated(head: Head, reading: Reading) -> Table:
         if width > 2 and 5 * sum(len(row) == 2 for row in rows) >= len(rows):
             width = 2
     else:
-        header, rows, start = rows[found], rows[found + 1 :], head.position(numbers[found] + 1)
+        header, rows, start = rows[found], rows[found + 1 :], head.position(filled[found] + 1)
         while len(header) > usual_width(rows) > 1 and not header[-1].strip():
             header.pop()
         width = len(header)
         header_line = "\t".join(header).encode() if width > 1 else None
-        layout += f" with a header on line {numbers[found] + 1}"
+        layout += f" with a header on line {filled[found] + 1}"
     sample = columns_of(rows, width)
     pieces = chunk_pieces(head.file, start, _Separated("\t", width, header_line))
     return Table(str(head.file.path), layout, header, sample, pieces, head.file.size_from(start))
 
 
+@dataclass(frozen=True)
+class _LabelFirst:
+    """Parses `label text`. Only where labels have a `form` can a missing one be noticed."""
+
+    form: re.Pattern[str] | None
+
+    def __call__(self, chunk: Chunk, plan: Plan) -> Cells:
+        cells = _Separated(" ", 2)(chunk, plan)
+        if self.form is None or 0 not in cells.columns:
+            return cells
+        coded = cells.columns[0].dictionary_encode()
+        words, codes = coded.dictionary.to_pylist(), numbers(coded.indices)
+        fits = np.array([bool(self.form.fullmatch(word)) for word in words], bool)[codes]
+        if fits.all():
+            return cells
+        row = int(fits.argmin())
+        fault = f"it starts with {quote(words[codes[row]])}, not with a label like the others"
+        plan.reject(cells.origin, row, fault)
+        return cells.only(np.flatnonzero(fits))
+
+
 def open_label_first(head: Head, reading: Reading) -> Table:
-    rows = [line.partition(" ")[::2] for line in head.filled(SAMPLE_ROWS)]
-    pieces = chunk_pieces(head.file, head.start, _Separated(" ", 2))
-    name, size = str(head.file.path), head.file.size_from(head.start)
+    rows, start = [line.partition(" ")[::2] for line in head.filled(SAMPLE_ROWS)], head.start
+    if rows and folded(rows[0][0]) in LABEL and folded(rows[0][1]) in TEXT:
+        start = head.position(next(at for at, line in enumerate(head.lines, 1) if line.strip()))
+        del rows[0]
+    forms = (
+        e for e in LABEL_FORMS if sum(bool(e.fullmatch(a)) for a, _ in rows) >= 0.6 * len(rows)
+    )
+    # Named outright, the layout takes any first word for a label.
+    parser = _LabelFirst(None if reading.format else next(forms, None))
+    pieces = chunk_pieces(head.file, start, parser)
+    name, size = str(head.file.path), head.file.size_from(start)
     return Table(name, LABEL_FIRST, ("label", "text"), columns_of(rows, 2), pieces, size)
 
 

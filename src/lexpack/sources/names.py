@@ -21,7 +21,7 @@ LABEL = PLAIN_LABEL | word_set(
     "class classes category categories cat target sentiment polarity intent topic topics emotion "
     "y tag tags rating stars upos 类别 分类 情感 类型 意图"
 )
-IDENTIFIER = word_set("id idx index uid guid qid no unnamed 序号 编号")
+IDENTIFIER = word_set("id idx index uid guid qid no unnamed date time timestamp url 序号 编号")
 NUMBER = re.compile(r"\s*[-+]?\d+(\.\d*)?([eE][-+]\d+)?\s*")
 _NAME = re.compile(r"[\w .:#/()-]{0,40}")
 _TITLE_ROWS = 12
@@ -86,13 +86,25 @@ def _is_recognised(row: Sequence[str], reading: Reading) -> bool:
 
 def _has_known_name(row: Sequence[str], below: Sequence[Sequence[str]], reading: Reading) -> bool:
     names = list(map(folded, row))
+    if _are_positions(names) and not all(NUMBER.fullmatch(e) for each in below for e in each):
+        return True
     if not _are_names(row) or _recurs(row, below):
         return False
-    if not (LABEL | reading.names).isdisjoint(names):
+    if reading.names.intersection(names) or (LABEL.intersection(names) and _are_terse(row)):
         return True
     # A class may be called "review" or "question", but its column is not the longest.
     longest = max(range(len(row)), key=lambda at: sum(len(each[at]) for each in below))
     return names[longest] in TEXT if below else not TEXT.isdisjoint(names)
+
+
+def _are_positions(names: Sequence[str]) -> bool:
+    """Recognise the header that pandas writes for columns without names."""
+    given = names[1:] if names[0] == "" else names
+    return len(given) > 1 and given == list(map(str, range(len(given))))
+
+
+def _are_terse(row: Sequence[str]) -> bool:
+    return all(len(cell.split()) < 3 for cell in row)
 
 
 def _are_names(row: Sequence[str]) -> bool:
@@ -114,11 +126,12 @@ def _stands_out(row: Sequence[str], below: Sequence[Sequence[str]], is_usual: bo
         return False
     columns = list(zip(*below, strict=True))
     if any(all(map(NUMBER.fullmatch, column)) for column in columns):
-        return is_usual or all(cell.isascii() and len(cell.split()) < 3 for cell in row)
+        return is_usual or (_are_terse(row) and "".join(row).isascii())
     if not is_usual and not any(words_of(cell)[-1] in LABEL for cell in row):
         return False
     # Every other label comes up again, and the other texts are much longer.
     longest = max(range(len(row)), key=lambda column: sum(map(len, columns[column])))
     is_short = 2 * len(row[longest]) < fmean(map(len, columns[longest]))
     has_labels = any(2 * len(set(column)) <= len(column) for column in columns)
-    return is_short and has_labels and len(row[longest].split()) < 3
+    words = row[longest].casefold().split()
+    return is_short and has_labels and (len(words) < 2 or words[-1] in TEXT)

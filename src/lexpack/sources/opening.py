@@ -171,6 +171,8 @@ def _parts(source: Any) -> tuple[dict[str, list[Any]], Path | None]:
 def _settle(table: Table, requests: tuple[Request, ...]) -> tuple[tuple[Request, ...], Plan]:
     """Plan the first table. A request for its one label becomes what the column really holds."""
     plan = choose(table, requests)
+    if "split" in map(folded, table.header or ()):
+        log.warning("The column 'split' of %s is not used: its rows are all one split.", table.name)
     for pick in plan.picks:
         if pick.kind == "text" and all(
             cell in ("", None) for at in pick.columns for cell in table.sample[at]
@@ -203,6 +205,8 @@ def _blocks(planned: Sequence[tuple[Table, Plan]], size: int) -> Iterator[Block]
 
 def _split(planned: Sequence[tuple[Table, Plan]], usual: Plan) -> Split:
     names = [frozenset(pick.name for pick in plan.picks) for _, plan in planned]
+    if frozenset() in names:
+        raise InputError(f"{planned[names.index(frozenset())][0].name} has none of the fields.")
     if len(set(names)) > 1:
         fewest, most = (planned[names.index(f(names, key=len))][0] for f in (min, max))
         raise InputError(f"{most.name} has labels, but {fewest.name} of the same split has none.")

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from lexpack.runtime.buffers import Array, list_array, number_array, string_array, string_bytes
+from lexpack.runtime.buffers import Array, list_array, string_array, string_bytes
 from lexpack.sources.chunks import Chunk, Head
 from lexpack.sources.scanning import find_fields, gather, spell
 from lexpack.sources.tables import SAMPLE_ROWS, Cells, Plan, Reading, Table, chunk_pieces, kept
@@ -39,14 +39,13 @@ def _parse(chunk: Chunk, plan: Plan) -> Cells:
     )
     joined, ends = string_bytes(gather(data, firsts, lasts))
     texts = string_array(joined, ends[offsets + np.arange(len(offsets))])
-    columns = {0: compute().ascii_trim(texts, " \t"), 1: labels}
+    cells = Cells({0: compute().ascii_trim(texts, " \t"), 1: labels}, kept(chunk.lines(), lines))
 
-    rows = np.flatnonzero(np.diff(offsets))
-    if len(rows) == len(lines) or 1 not in plan.columns:
-        return Cells(columns, kept(chunk.lines(), lines))
-    plan.reject(chunk.lines(), int(lines[np.diff(offsets).argmin()]), "it has no __label__ word")
-    columns = {at: column.take(number_array(rows)) for at, column in columns.items()}
-    return Cells(columns, kept(chunk.lines(), lines[rows]), len(lines) - len(rows))
+    counts = np.diff(offsets)
+    if counts.all() or 1 not in plan.columns:
+        return cells
+    plan.reject(cells.origin, int(counts.argmin()), "it has no __label__ word")
+    return cells.only(np.flatnonzero(counts))
 
 
 def open_fasttext(head: Head, reading: Reading) -> Table:

@@ -216,13 +216,15 @@ class _Items:
 
 
 def _rows_in(value: Any) -> list[Any]:
-    """Unwrap `{"data": [rows]}`, and the columns that pandas writes by default."""
+    """Unwrap `{"data": [rows]}`, and columns as lists or as pandas writes them by default."""
     if not isinstance(value, dict) or not value:
         return [value]
     parts = list(value.values())
     if all(isinstance(part, dict) and part.keys() == parts[0].keys() for part in parts):
         return [{name: column[key] for name, column in value.items()} for key in parts[0]]
     lists = [part for part in parts if isinstance(part, list)]
+    if len(lists) == len(parts) > 1 and len(set(map(len, lists))) == 1 and "tokens" not in value:
+        return [dict(zip(value, cells, strict=True)) for cells in zip(*lists, strict=True)]
     if len(lists) == 1 and lists[0] and all(isinstance(row, dict) for row in lists[0]):
         return lists[0]
     return [value]

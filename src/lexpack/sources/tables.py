@@ -31,11 +31,16 @@ class Reading:
 
 @dataclass(frozen=True)
 class Pick:
-    """A request, and the positions of the columns that meet it in one table."""
+    """A request, and the positions of the columns that meet it in one table.
+
+    Attributes:
+        flagged: the label that each column stands for, where the columns hold 0 or 1.
+    """
 
     name: str
     kind: Kind
     columns: tuple[int, ...]
+    flagged: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -73,6 +78,12 @@ class Cells:
     columns: Mapping[int, pa.Array]
     origin: Origin
     skipped: int = 0
+
+    def only(self, rows: Array) -> "Cells":
+        """Keep the rows at these ascending positions, and count the others as skipped."""
+        columns = {at: each.take(number_array(rows)) for at, each in self.columns.items()}
+        before = len(next(iter(self.columns.values())))
+        return Cells(columns, kept(self.origin, rows), self.skipped + before - len(rows))
 
 
 class Piece(Protocol):
@@ -193,7 +204,10 @@ class TableBlock:
                 )
         columns = {
             pick.name: values.convert(
-                [cells.columns[column] for column in pick.columns], pick.kind, cells.origin
+                [cells.columns[column] for column in pick.columns],
+                pick.kind,
+                cells.origin,
+                pick.flagged,
             )
             for pick in self.plan.picks
         }
@@ -213,6 +227,8 @@ class TableBlock:
             column, raw = rows.columns[pick.name], cells.columns[pick.columns[0]]
             if pick.kind == "label":
                 yield "it has no label", values.is_blank(column)
+            elif pick.kind == "labels" and len(pick.columns) > 1:
+                continue  # Any of the cells may be empty.
             elif pick.kind == "labels" and values.is_list(raw.type):
                 yield (
                     "it has no label",

@@ -24,6 +24,7 @@ from lexpack.runtime.buffers import (
 from lexpack.runtime.buffers import numbers as view_numbers
 from lexpack.sources.model import Kind, Origin
 
+FLAGS = {"": 0, "0": 0, "0.0": 0, "false": 0, "1": 1, "1.0": 1, "true": 1}
 LABEL_SEPARATORS = re.compile("[,;|，；、]")
 _ITEM = r"""'[^']*'|"[^"]*"|-?\d+"""
 SPELLED_LIST = re.compile(rf"\[(?:(?:{_ITEM})(?:(?:, *| +)(?:{_ITEM}))*)?\]")
@@ -119,14 +120,23 @@ def column_of(cells: Sequence[Any], origin: Origin) -> pa.Array:
         items += spelled
     if not has_lists:
         return strings_of(items)
-    return list_array(strings_of(items), offsets_from(lengths))
+    lists = list_array(strings_of(items), offsets_from(lengths))
+    is_present = [is_sequence(cell) or bool(text_of(cell).strip()) for cell in cells]
+    buffers = [pa.py_buffer(np.packbits(is_present, bitorder="little")), lists.buffers()[1]]
+    return pa.Array.from_buffers(lists.type, len(cells), buffers, children=[lists.values])
 
 
-def convert(columns: Sequence[pa.Array], kind: Kind, origin: Origin) -> pa.Array:
+def convert(
+    columns: Sequence[pa.Array], kind: Kind, origin: Origin, flagged: Sequence[str] = ()
+) -> pa.Array:
     """Return the columns as one array without nulls, in the form that `kind` has."""
-    first, *others = (_spelled(column, origin) for column in columns)
+    first, *others = spelled = [_spelled(column, origin) for column in columns]
     if others:
-        return _joined([first, *others], origin)
+        if any(is_list(column.type) for column in spelled):
+            raise InputError(f"{origin.locate(0)}: columns of lists cannot be joined.")
+        if kind == "text":
+            return _joined(spelled)
+        return _flagged(spelled, flagged, origin) if flagged else _side_by_side(spelled)
     if not is_list(first.type):
         if kind == "labels":
             return _without_blanks(_split_labels(first))
@@ -199,9 +209,32 @@ def _only_items(lists: pa.Array, origin: Origin) -> pa.Array:
     return padded.take(number_array(np.where(lengths, offsets[:-1], len(items))))
 
 
-def _joined(columns: Sequence[pa.Array], origin: Origin) -> pa.Array:
-    if any(is_list(column.type) for column in columns):
-        raise InputError(f"{origin.locate(0)}: columns of token lists cannot be joined.")
+def _flagged(columns: Sequence[pa.Array], labels: Sequence[str], origin: Origin) -> pa.Array:
+    """Give each row the labels of the columns in which it has a 1."""
+    are_set = np.empty((len(columns[0]), len(columns)), bool)
+    for at, column in enumerate(columns):
+        coded = column.dictionary_encode()
+        cells, codes = coded.dictionary.to_pylist(), view_numbers(coded.indices)
+        states = np.array([FLAGS.get(cell.strip().casefold(), -1) for cell in cells], int)[codes]
+        if (states < 0).any():
+            row = int(states.argmin())
+            raise InputError(
+                f"{origin.locate(row)}: the column {quote(labels[at])} holds "
+                f"{quote(cells[codes[row]])}, where the others hold 0 or 1. Mend the row."
+            )
+        are_set[:, at] = states
+    items = strings_of(labels).take(number_array(are_set.nonzero()[1]))
+    return list_array(items, offsets_from(are_set.sum(axis=1)))
+
+
+def _side_by_side(columns: Sequence[pa.Array]) -> pa.Array:
+    """Give each row the labels in its cells."""
+    order = np.arange(len(columns) * len(columns[0])).reshape(len(columns), -1).T.ravel()
+    items = pa.concat_arrays(columns).take(number_array(order))
+    return _without_blanks(list_array(items, np.arange(0, len(order) + 1, len(columns))))
+
+
+def _joined(columns: Sequence[pa.Array]) -> pa.Array:
     joined, space = columns[0], strings_of([" "])[0]
     for column in columns[1:]:
         # An empty part adds no space.
