@@ -114,6 +114,8 @@ def test_unusable_objects(read, source, message):
         "n,sentence,Category",
         "idx,正文,类别",
         "a,b,c",
+        "No.,What did you think?,情感（正/负）",
+        "#,What's said! In full,Label",
         "id,text_a,gold_label",
     ],
 )

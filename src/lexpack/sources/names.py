@@ -23,7 +23,7 @@ LABEL = PLAIN_LABEL | word_set(
 )
 IDENTIFIER = word_set("id idx index uid guid qid no unnamed date time timestamp url 序号 编号")
 NUMBER = re.compile(r"\s*[-+]?\d+(\.\d*)?([eE][-+]\d+)?\s*")
-_NAME = re.compile(r"[\w .:#/()-]{0,40}")
+_NAME = re.compile(r"[\w .:#/()?%&：（）？-]{0,40}")
 _TITLE_ROWS = 12
 
 
@@ -88,9 +88,11 @@ def _has_known_name(row: Sequence[str], below: Sequence[Sequence[str]], reading:
     names = list(map(folded, row))
     if _are_positions(names) and not all(NUMBER.fullmatch(e) for each in below for e in each):
         return True
-    if not _are_names(row) or _recurs(row, below):
+    if _recurs(row, below) or not (_are_names(row) or PLAIN_LABEL.intersection(names)):
         return False
-    if reading.names.intersection(names) or (LABEL.intersection(names) and _are_terse(row)):
+    if (reading.names | PLAIN_LABEL).intersection(names) or (
+        LABEL.intersection(names) and _are_terse(row)
+    ):
         return True
     # A class may be called "review" or "question", but its column is not the longest.
     longest = max(range(len(row)), key=lambda at: sum(len(each[at]) for each in below))

@@ -43,9 +43,8 @@ def _fold_texts(data: Array, offsets: Array, hashes: Array) -> None:
 
 def _mixed(values: Array) -> Array:
     """Scramble uint64 values with the finaliser of SplitMix64."""
-    values = (values ^ (values >> 30)) * 0xBF58476D1CE4E5B9
-    values = (values ^ (values >> 27)) * 0x94D049BB133111EB
-    values ^= values >> 31
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
+        values = (values ^ (values >> shift)) * factor
     return values
 
 
