@@ -33,6 +33,7 @@ _FLAGS = (
     flag("pretrained", Path, "A vector file whose words guide the vocabulary.", "FILE"),
     flag("pretrained_mode", str, "Keep its words however rare, or no others.", "rescue|restrict"),
     flag("add_pretrained", int, "Append its first N words, or all for -1.", "N"),
+    flag("unpadded", list[str], "Namespaces without padding or unknown. Repeatable.", "PATTERN"),
     flag("pad_token", str, "How padding is spelled.", "TOKEN"),
     flag("unk_token", str, "How unknown is spelled.", "TOKEN"),
 )

@@ -29,7 +29,7 @@ SOURCE_FLAGS = (
         "The text's column: a name, or a position from 0. Repeat to join.",
         "COLUMN",
     ),
-    flag("label", str, "The label's column.", "COLUMN"),
+    flag("label", list[str], "The label's column. With --multi-label, repeat for more.", "COLUMN"),
     flag("multi_label", bool, "A row may have several labels, such as 4,27."),
     flag("label_case", str, "For labels that differ only by letter case.", "merge|keep"),
     flag("encoding", str, "Of text files, if not UTF-8: gb18030, cp1252, utf-16, ...", "NAME"),

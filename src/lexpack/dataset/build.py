@@ -36,7 +36,7 @@ def build(
     count_splits: Collection[str] = ("train",),
     vocab: Vocabulary | StrPath | None = None,
     text: ColumnKey | Sequence[ColumnKey] | None = None,
-    label: ColumnKey | None = None,
+    label: ColumnKey | Sequence[ColumnKey] | None = None,
     multi_label: bool = False,
     encoding: str = "utf-8",
     fields: Mapping[str, Field] | None = None,
@@ -66,7 +66,7 @@ def build(
         count_splits: the splits whose tokens are counted. Labels are taken from every split.
         vocab: a vocabulary, or its path, to use as it is.
         text: the text's column, by name or position from 0. Several are joined by a space.
-        label: the label's column.
+        label: the label's column, or with `multi_label` several.
         multi_label: a row may have several labels.
         encoding: of text files. It is never guessed.
         fields: the general form of `tokenizer`, `lowercase`, `text`, `label` and `multi_label`.

@@ -72,13 +72,14 @@ class Target:
     """What the fields that a model predicts have in common.
 
     Attributes:
-        column: a header name or a position from 0. By default the source chooses.
+        column: a header name or a position from 0. By default the source chooses. A
+            `MultiLabel` may have several, of names or of 0 and 1.
         namespace: where the vocabulary keeps the names. By default each field has its own.
         case: for names that differ only by letter case, `merge` makes them one and `keep` leaves
             them apart. By default they are refused.
     """
 
-    column: ColumnKey | None = None
+    column: ColumnKey | Sequence[ColumnKey] | None = None
     _: KW_ONLY
     namespace: str | None = None
     case: str | None = None

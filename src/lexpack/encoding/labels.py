@@ -4,17 +4,20 @@ import math
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 
 from lexpack.encoding.fields import Label, Target
 from lexpack.errors import InputError, option, quote
 from lexpack.runtime.progress import log
 from lexpack.sources.model import ClassList, Origin
+from lexpack.sources.values import LABEL_SEPARATORS
 from lexpack.vocab.lexicon import Lexicon
 
 _WHOLE = re.compile(r"([+-]?[0-9]{1,30})(?:\.0+)?")
 _INDEX = re.compile(r"-?[0-9]{1,30}")
 _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)")
-_SEPARATORS = re.compile(r"\s*[,;|，；、]\s*")
+# How NumPy's savetxt and spreadsheets can write a number.
+_EXPONENT = re.compile(r"[+-]?[0-9](\.[0-9]+)?[eE][+-][0-9]{2}")
 
 
 @dataclass
@@ -79,7 +82,8 @@ def _cleaned(sightings: Sequence[Sighting]) -> list[str]:
     names = [seen.written.strip() for seen in sightings]
     if "" in names:
         raise InputError(f"{sightings[names.index('')].place}: a label is empty. Fill it in.")
-    wholes = [match[1] for match in map(_WHOLE.fullmatch, names) if match]
+    plain = (f"{Decimal(name):f}" if _EXPONENT.fullmatch(name) else name for name in names)
+    wholes = [match[1] for match in map(_WHOLE.fullmatch, plain) if match]
     return wholes if len(wholes) == len(names) else names
 
 
@@ -109,7 +113,7 @@ def _refuse_several(
     listed = set(known)
     alone = listed.union(names, map(str, range(len(classes.names) if classes else 0)))
     for name, seen in zip(names, sightings, strict=True):
-        parts = _SEPARATORS.split(name)
+        parts = [part.strip() for part in LABEL_SEPARATORS.split(name)]
         if len(parts) > 1 and name not in listed and alone.issuperset(parts):
             raise InputError(
                 f"{seen.place}: {quote(name)} looks like several labels, since its parts are "

@@ -56,15 +56,21 @@ def _load_unaligned(typing_context: Any, data: Any, position: Any) -> Any:
     return types.uint64(data, types.intp), generate
 
 
+@numba.njit(no_cpython_wrapper=True, **_OPTIONS)  # type: ignore[untyped-decorator]
+def _load_last_bytes(data: Any, position: int) -> Any:
+    word, index = np.uint64(0), len(data)
+    while index > position:
+        index -= 1
+        word = word << np.uint64(8) | np.uint64(data[index])
+    return word
+
+
 @inline
 def load_word(data: Any, position: int) -> Any:
     """Return the 8 bytes at `position` as a little-endian uint64; bytes past the end read as 0."""
     if position + 8 <= len(data):
         return _load_unaligned(data, position)
-    word = np.uint64(0)
-    for index in range(position, len(data)):
-        word |= np.uint64(data[index]) << np.uint64(8 * (index - position))
-    return word
+    return _load_last_bytes(data, position)
 
 
 @_operation

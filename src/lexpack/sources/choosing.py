@@ -154,7 +154,9 @@ def _narrowed(columns: list[_Column], test: Callable[[_Column], bool]) -> list[_
 
 
 def _text_of_pair(first: _Column, second: _Column) -> _Column:
-    if abs(first.variety - second.variety) > 0.3:
+    # In a handful of rows, a repeat says less than what the cells look like.
+    is_telling = len(first.filled) >= 10 or first.is_prose == second.is_prose
+    if is_telling and abs(first.variety - second.variety) > 0.3:
         return max(first, second, key=lambda column: column.variety)
     if first.is_prose != second.is_prose:
         return first if first.is_prose else second

@@ -102,8 +102,10 @@ def _open_tables(
     first = None
     for name, group in tables.items():
         for part in parts[name]:
-            is_path = isinstance(part, Path)
-            group.append(open_file(part, reading, first) if is_path else open_object(part, name))
+            if isinstance(part, Path):  # Absolute, as a cluster's workers start somewhere else.
+                group.append(open_file(part.absolute(), reading, first))
+            else:
+                group.append(open_object(part, name))
             if first is None and not group[-1].is_empty:
                 first = group[-1]
                 names = filter(None, map(folded, first.header or ()))
