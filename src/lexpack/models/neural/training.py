@@ -9,7 +9,6 @@ from itertools import chain, repeat
 import numpy as np
 import torch
 
-from lexpack import __version__
 from lexpack.dataset.corpus import Corpus
 from lexpack.errors import InputError, option
 from lexpack.models.model import Task
@@ -20,6 +19,8 @@ from lexpack.runtime.buffers import Array
 from lexpack.runtime.progress import log, track
 from lexpack.store.manifest import json_checksum
 
+# Raise this when the state or the meaning of a step changes: older runs then start over.
+_CHECKPOINT_VERSION = 1
 _MOST_STEPS_BETWEEN_CHECKS = 1000
 _MOST_SECONDS_BETWEEN_CHECKPOINTS = 300
 _PATIENCE_CHECKS = 4
@@ -102,7 +103,7 @@ class _Run:
         # The file's name stands for the data and the options, but a path among those options can
         # come to hold other vectors or another model.
         start = [network.settings(), arrays_checksum(network.arrays())]
-        self.job = json_checksum([__version__, asdict(recipe), start])
+        self.job = json_checksum([_CHECKPOINT_VERSION, asdict(recipe), start])
 
     def resume(self) -> None:
         if self.task.checkpoint and (saved := read_checkpoint(self.task.checkpoint, self.job)):
