@@ -10,7 +10,8 @@ import numpy as np
 
 from lexpack.batching.spans import ADDRESS, BASE, LENGTH, ROOM, array_at
 from lexpack.runtime.buffers import Array
-from lexpack.runtime.kernels import inline, kernel, prefetch
+from lexpack.runtime.intrinsics import prefetch
+from lexpack.runtime.kernels import inline, kernel
 
 _ROWS_AHEAD = 8
 

@@ -23,7 +23,8 @@ from lexpack.bow.rows import Rows
 from lexpack.encoding.interning import Interner
 from lexpack.errors import InputError
 from lexpack.runtime.buffers import Array, offsets_from, read_only, string_bytes
-from lexpack.runtime.kernels import kernel, load_word, trailing_zeros
+from lexpack.runtime.intrinsics import load_word, trailing_zeros
+from lexpack.runtime.kernels import kernel
 from lexpack.vocab.lexicon import checked_strings, refuse_bare_string
 
 Splitter = Callable[[str], Iterable[str]]

@@ -5,8 +5,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+import numpy as np
+
 from lexpack.dataset.workers import Workers
 from lexpack.errors import InputError, quote
+from lexpack.runtime.buffers import pooled
 from lexpack.store.manifest import checksum, json_checksum
 
 # Files are hashed in parts of this size, on the workers. Changing it changes every fingerprint.
@@ -58,11 +61,11 @@ def _state(path: Path) -> tuple[int, int]:
 
 
 def _hash_parts(parts: Sequence[_Part]) -> list[tuple[str, str]]:
-    hashes = []
+    hashes, buffer = [], pooled(_PART_BYTES, np.uint8).data
     for name, path, start in parts:
         with path.open("rb") as file:
             file.seek(start)
-            hashes.append((name, checksum(file.read(_PART_BYTES))))
+            hashes.append((name, checksum(buffer[: file.readinto(buffer)])))
     return hashes
 
 

@@ -1,8 +1,9 @@
 """Cutting UTF-8 into pieces, by a table of what each character does."""
 
+import re
 from collections.abc import Iterable
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -10,7 +11,8 @@ import pyarrow as pa
 from lexpack.encoding.characters import decode
 from lexpack.encoding.interning import Interner
 from lexpack.encoding.pieces import Pieces, compact
-from lexpack.runtime.buffers import Array, read_only, string_bytes
+from lexpack.runtime.buffers import Array, pooled, string_bytes
+from lexpack.runtime.intrinsics import WINDOW, bytes_between, trailing_zeros
 from lexpack.runtime.kernels import inline, kernel
 
 # A character whose role is 0 joins its neighbours in a word.
@@ -21,40 +23,52 @@ MAY_OPEN_LITERAL = 4
 
 # Text is cut and interned this many bytes at a time, so that the spans stay in the cache.
 _STRETCH = 2**17
+# Distinct words grow as about this power of a text's length.
+_HEAPS_EXPONENT = 0.8
+_ALL_BITS = np.uint64(2**WINDOW - 1)
 
 
-class Cutter(NamedTuple):
-    """Where to cut.
+class Cutter:
+    """Cuts text by a table of each code point's role, a byte of the flags above.
+
+    Each of `literals`, strings of under 256 bytes, is one piece wherever it occurs.
 
     Attributes:
-        roles: a byte of the flags above for each code point.
-        literals: strings that are one piece wherever they occur, from `pack_literals`.
+        rules: the arrays that `cut_span` takes.
     """
 
-    roles: Array
-    literals: Array = read_only(np.zeros(0, np.uint8))
+    def __init__(self, roles: Array, literals: Iterable[str] = ()) -> None:
+        self.roles = roles
+        ordered = sorted(map(str.encode, literals), key=len, reverse=True)
+        packed = b"".join(bytes([len(each)]) + each for each in ordered)
+        self.rules = roles, _joining_ranges(roles), np.frombuffer(packed, np.uint8)
 
     def cut(self, texts: pa.Array) -> Pieces:
         """Cut and intern an Arrow array of valid strings, in one pass over its bytes."""
         data, bounds = string_bytes(texts)
         marks = np.searchsorted(bounds, np.arange(bounds[0], bounds[-1], _STRETCH))
         rows = sorted({0, *marks.tolist(), len(texts)})
-        starts, ends = np.empty((2, np.diff(bounds[rows]).max(initial=0) + 1), np.int64)
-        ids = np.empty(bounds[-1] - bounds[0], np.uint32)
+        longest = int(np.diff(bounds[rows]).max(initial=0))
+        starts, ends = pooled(2 * longest + 2, np.int64).reshape(2, -1)
+        ids = pooled(int(bounds[-1] - bounds[0]), np.uint32)
         offsets = np.zeros(len(bounds), np.int64)
-        interner = Interner(min(len(ids), 2**13))
+        interner = Interner(min(len(ids) // 2, 2**14))
         for first, last in pairwise(rows):
             stretch = slice(first, last + 1)
-            _cut_rows(data, bounds[stretch], *self, starts, ends, offsets[stretch])
+            _cut_rows(data, bounds[stretch], *self.rules, starts, ends, offsets[stretch])
             out = ids[offsets[first] : offsets[last]]
             interner.add(data, starts[: len(out)], ends[: len(out)], out)
+            if first == 0:
+                interner.reserve(int(len(interner) * (len(rows) - 1) ** _HEAPS_EXPONENT))
         return Pieces(compact(ids[: offsets[-1]], len(interner)), offsets, interner.strings())
 
 
-def pack_literals(literals: Iterable[str]) -> Array:
-    """Lay out strings of under 256 bytes, longest first, each after a byte that is its length."""
-    ordered = sorted(map(str.encode, literals), key=len, reverse=True)
-    return np.frombuffer(b"".join(bytes([len(each)]) + each for each in ordered), np.uint8)
+def _joining_ranges(roles: Array) -> Array:
+    """Return the first and last byte of three runs of ASCII that never end a word."""
+    runs = re.finditer(b"\0+", (roles[:128] & _BREAKS).tobytes())
+    longest = sorted(runs, key=lambda run: -len(run[0]))[:3]
+    ranges = [(run.start(), run.end() - 1) for run in longest] + [(0xFF, 0xFF)] * 3
+    return np.array(ranges[:3], np.uint8).ravel()
 
 
 @inline
@@ -77,35 +91,42 @@ def _literal_width(data: Any, position: int, end: int, literals: Any) -> int:
 @inline
 def cut_span(
     data: Any,
-    position: int,
+    begin: int,
     end: int,
     roles: Any,
+    joining: Any,
     literals: Any,
     starts: Any,
     ends: Any,
     count: int,
 ) -> int:
-    """Append the pieces of `data[position:end]` to the `count` spans so far; return the new count.
+    """Append the pieces of `data[begin:end]` to the `count` spans so far; return the new count.
 
-    It writes at every character and only then decides whether to move on, because a branch at each
-    word's end is mispredicted. So `starts` and `ends` need one spare place.
+    Vector compares pass over letters and continuation bytes. A span is written before it is known
+    to be a piece, since that branch would be mispredicted, so the arrays need one spare place.
     """
-    opened = closed = count
-    previous = SEPARATOR
-    while position < end:
-        code, width = decode(data, position)
-        role = roles[code]
-        if role & MAY_OPEN_LITERAL:
-            width = max(width, _literal_width(data, position, end, literals))
-        boundary = (role | previous) & _BREAKS
-        starts[np.uint64(opened)] = position
-        ends[np.uint64(closed)] = position
-        opened += boundary & ~(role >> 1)
-        closed += boundary & ~(previous >> 1)
-        previous = role
-        position += width
-    ends[np.uint64(closed)] = end
-    return opened
+    word = begin
+    for base in range(begin, end, WINDOW):
+        passed = bytes_between(data, base, 0x80, 0xBF)
+        for run in range(0, 6, 2):
+            passed |= bytes_between(data, base, joining[run], joining[run + 1])
+        left = ~passed & (_ALL_BITS >> np.uint64(max(base + WINDOW - end, 0)))
+        while left:
+            position = base + trailing_zeros(left)
+            left &= left - np.uint64(1)
+            code, width = decode(data, position)
+            role = roles[code]
+            if not role & _BREAKS or position < word:
+                continue
+            if role & MAY_OPEN_LITERAL:
+                width = max(width, _literal_width(data, position, end, literals))
+            starts[np.uint64(count)], ends[np.uint64(count)] = word, position
+            count += word < position
+            word = position + width
+            starts[np.uint64(count)], ends[np.uint64(count)] = position, word
+            count += not role & _DROPPED
+    starts[np.uint64(count)], ends[np.uint64(count)] = word, end
+    return count + (word < end)
 
 
 @kernel
@@ -113,6 +134,7 @@ def _cut_rows(
     data: Array,
     bounds: Array,
     roles: Array,
+    joining: Array,
     literals: Array,
     starts: Array,
     ends: Array,
@@ -120,5 +142,6 @@ def _cut_rows(
 ) -> None:
     count = 0
     for row in range(len(bounds) - 1):
-        count = cut_span(data, bounds[row], bounds[row + 1], roles, literals, starts, ends, count)
+        begin, end = bounds[row], bounds[row + 1]
+        count = cut_span(data, begin, end, roles, joining, literals, starts, ends, count)
         offsets[row + 1] = offsets[0] + count

@@ -1,8 +1,9 @@
 """Giving new texts the ids that a dataset or model uses."""
 
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from lexpack.encoding.arrays import finish, scan
 from lexpack.encoding.fields import Field, Text, plan_columns
 from lexpack.encoding.lookup import Numberer, ends_of
 from lexpack.encoding.pieces import translate
-from lexpack.encoding.single import WORK_ROWS, single_kernel
+from lexpack.encoding.single import Single, single_encoder
 from lexpack.encoding.stored import check_samples, field_json, read_fields, write_fields
 from lexpack.encoding.tokenizers import Function
 from lexpack.errors import InputError, quote
@@ -35,10 +36,6 @@ from lexpack.vocab.stored import read_vocabulary, write_vocabulary
 from lexpack.vocab.vocabulary import Vocabulary
 
 Texts = Iterable[str] | Iterable[Sequence[str]]
-
-# Longer texts take the general path, which needs less memory for each byte.
-_LONGEST_SINGLE = 2048
-_INT64 = np.dtype(np.int64)
 
 
 class Encoder:
@@ -107,11 +104,10 @@ class Encoder:
                 of `Corpus.batches` that shape a batch.
         """
         if type(texts) is list and len(texts) == 1 and not options and len(self._numberers) == 1:
-            work, count = self._encode_single(texts[0])
-            if count > 0 and (
-                max_length is None or (type(max_length) is int and count <= max_length)
-            ):
-                return {"input_ids": work[:1, :count], "attention_mask": work[1:2, :count]}
+            ids = self._single(texts[0])
+            limit = sys.maxsize if max_length is None else max_length
+            if ids is not None and type(limit) is int and 0 < len(ids) <= limit:
+                return {"input_ids": ids[None], "attention_mask": _ones(len(ids)).copy()}
         arrays = {}
         for name, strings in self._by_field(texts).items():
             scanned = dict(zip(self._columns[name], scan(self._texts[name], strings), strict=True))
@@ -124,8 +120,8 @@ class Encoder:
 
     def ids(self, text: str) -> Array:
         """Return one text's int64 ids in the first text field. The quickest way for one text."""
-        work, count = self._encode_single(text)
-        return work[0, :count] if count >= 0 else self.encode([text]).values.astype(_INT64)
+        ids = self._single(text)
+        return self.encode([text]).values.astype(np.int64) if ids is None else ids
 
     def tokenize(self, text: str) -> list[str]:
         """Return the token of each of `ids(text)`."""
@@ -175,13 +171,8 @@ class Encoder:
         }
 
     @cached_property
-    def _encode_single(self) -> Any:
-        """A function from one text to its `work` array and number of ids, or -1."""
-        numberer = self._numberers["input_ids"]
-        compiled = single_kernel(numberer)
-        if compiled is None:
-            return lambda text: (None, -1)
-        return partial(_run_single, *compiled, len(numberer.head) + len(numberer.tail) + 2)
+    def _single(self) -> Single:
+        return single_encoder(self._numberers["input_ids"])
 
     def _by_field(self, texts: Texts | Mapping[str, Texts]) -> dict[str, pa.Array]:
         given = texts if isinstance(texts, Mapping) else {next(iter(self._texts)): texts}
@@ -195,15 +186,10 @@ class Encoder:
         return arrays
 
 
-def _run_single(kernel: Any, arguments: Any, spare: int, text: Any) -> tuple[Array | None, int]:
-    try:
-        data = text.encode()
-    except (AttributeError, UnicodeError):
-        return None, -1
-    if len(data) > _LONGEST_SINGLE:
-        return None, -1
-    work = np.empty((WORK_ROWS, len(data) + spare), _INT64)
-    return work, kernel(data, work, *arguments)
+@lru_cache(maxsize=512)
+def _ones(width: int) -> Array:
+    """Copying a mask is several times quicker than making one."""
+    return np.ones((1, width), np.int64)
 
 
 def _arrow(texts: "Texts | pa.Array") -> pa.Array:

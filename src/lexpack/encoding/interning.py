@@ -1,7 +1,8 @@
 """Numbering distinct byte strings in order of first appearance.
 
-The table is open-addressed, with two words a slot: a key and an id. A string of up to 7 bytes is
-its own key. A longer one's key is a hash, and a match is confirmed byte for byte.
+The table is open-addressed. A slot is two words: 96 bits of key, then a 32-bit id. A string of up to
+11 bytes is its own key, with its length. A longer one's key is a hash, and a match is confirmed
+byte for byte.
 """
 
 from typing import Any
@@ -9,16 +10,21 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from lexpack.runtime.buffers import Array, read_only, string_array, string_bytes
-from lexpack.runtime.kernels import inline, kernel, load_word, prefetch
+from lexpack.runtime.buffers import Array, pooled, read_only, string_array, string_bytes
+from lexpack.runtime.intrinsics import COPY_SPARE, copy_span, load_word, prefetch
+from lexpack.runtime.kernels import inline, kernel
 
-_SHORT = 7
+_SHORT = 11
 _HASHED = np.uint64(0xFF << 56)
+_ID_BITS = np.uint64(32)
+_ID = np.uint64(2**32 - 1)
 _SPREAD = np.uint64(0x9E3779B97F4A7C15)
-_ONE = np.uint64(1)
-_TWO = np.uint64(2)
+_ONE, _TWO = np.uint64(1), np.uint64(2)
+# For each short length, the bits of the first and second word that belong to the string.
+_FIRST_BYTES = np.array([256 ** min(size, 8) - 1 for size in range(_SHORT + 1)], np.uint64)
+_LATER_BYTES = np.array([256 ** max(size - 8, 0) - 1 for size in range(_SHORT + 1)], np.uint64)
 # Keys are made, and their slots requested from memory, this many ahead of their use.
-_GROUP = 32
+_GROUP = 64
 
 
 class Interner:
@@ -32,13 +38,14 @@ class Interner:
         self._size = 0
         self._slots = np.zeros(0, np.uint64)
         self._offsets = np.zeros(1, np.int64)
-        self._bytes = np.empty(8 * expected, np.uint8)
-        self._make_room(expected)
+        self._bytes = np.empty(COPY_SPARE, np.uint8)
+        self.reserve(expected)
 
     @classmethod
     def of(cls, strings: pa.Array) -> "Interner":
         """Intern distinct strings, so that each one's id is its position."""
-        interner = cls(len(strings))
+        # An emptier table ends a failed search sooner, and WordPiece makes many.
+        interner = cls(len(strings) * (4 if len(strings) < 2**16 else 1))
         interner.add_strings(strings)
         return interner
 
@@ -54,16 +61,16 @@ class Interner:
         """Return the uint32 id of each span, numbering those not seen before."""
         ids = np.empty(len(starts), np.uint32) if out is None else out
         spans = read_only(data), read_only(starts), read_only(ends)
-        keys = np.empty(_GROUP, np.uint64)
+        keys = np.empty(3 * _GROUP, np.uint64)
         done = 0
         while True:
             done, self._size = _add(*spans, ids, done, self._size, keys, *self.table)
             if done == len(starts):
                 return ids
             if self._size == len(self._offsets) - 1:
-                self._make_room(self._size * (4 if self._size < 2**18 else 2))
+                self.reserve(self._size * (4 if self._size < 2**20 else 2))
             else:
-                self._bytes = _grown(self._bytes, 2 * len(self._bytes) + ends[done] - starts[done])
+                self._grow_bytes(2 * len(self._bytes) + ends[done] - starts[done])
 
     def add_strings(self, strings: pa.Array) -> Array:
         """Return the id of each string of an Arrow array, numbering those not seen before."""
@@ -86,44 +93,47 @@ class Interner:
         offsets = self._offsets[: self._size + 1]
         return string_array(self._bytes[: offsets[-1]], offsets)
 
-    def _make_room(self, strings: int) -> None:
+    def reserve(self, strings: int) -> None:
+        """Make room for this many strings in all, which is quicker than growing as they come."""
         capacity = 1 << max(strings - 1, 1).bit_length()
-        slots = np.zeros(4 * capacity, np.uint64)  # At most half of the slots are ever taken.
+        if capacity < len(self._offsets):
+            return
+        slots = pooled(4 * capacity, np.uint64)  # At most half of the slots are ever taken.
+        slots.fill(0)
         if self._size:
             _move_slots(self._slots, slots)
-        self._slots = slots
-        self._offsets = _grown(self._offsets, capacity + 1)
+        offsets = np.empty(capacity + 1, np.int64)
+        offsets[: self._size + 1] = self._offsets[: self._size + 1]
+        self._slots, self._offsets = slots, offsets
+        self._grow_bytes(max(10 * capacity, len(self._bytes)))
 
-
-def _grown(array: Array, length: int) -> Array:
-    grown = np.empty(length, array.dtype)
-    grown[: len(array)] = array
-    return grown
-
-
-@inline
-def _first_bytes(word: Any, count: int) -> Any:
-    return word & ((_ONE << np.uint64(8 * count)) - _ONE)
+    def _grow_bytes(self, size: int) -> None:
+        used, grown = self._offsets[self._size], np.empty(size, np.uint8)
+        grown[:used] = self._bytes[:used]
+        self._bytes = grown
 
 
 @inline
-def _key(data: Any, start: int, end: int) -> Any:
-    length = end - start
+def _key(data: Any, start: int, end: int) -> tuple[Any, Any]:
+    """Return a span's key as a slot holds it, with 0 for the id. The second word is never 0."""
+    length = np.uint64(end - start)
     if length <= _SHORT:
-        return _first_bytes(load_word(data, start), length) | np.uint64((length + 1) << 56)
-    mixed = np.uint64(length) * _SPREAD
+        first = load_word(data, start) & _FIRST_BYTES[length]
+        later = load_word(data, start + 8) & _LATER_BYTES[length]
+        return first, later << _ID_BITS | (length + _ONE) << np.uint64(56)
+    mixed = length * _SPREAD
     while start < end - 8:
         mixed = (mixed ^ load_word(data, start)) * _SPREAD
         mixed ^= mixed >> np.uint64(29)
         start += 8
-    mixed = (mixed ^ load_word(data, end - 8)) * _SPREAD
-    return (mixed ^ (mixed >> np.uint64(29))) | _HASHED
+    return mixed ^ load_word(data, end - 8), _HASHED
 
 
 @inline
-def _home(key: Any, slots: Any) -> Any:
-    spread = ((key ^ (key >> np.uint64(32))) * _SPREAD) >> np.uint64(30)
-    return spread & np.uint64(len(slots) - 2)
+def _home(first: Any, second: Any, slots: Any) -> Any:
+    spread = first * _SPREAD + second
+    spread = (spread ^ spread >> _ID_BITS) * _SPREAD
+    return spread >> np.uint64(30) & np.uint64(len(slots) - 2)
 
 
 @inline
@@ -140,16 +150,24 @@ def _is_stored_as(data: Any, start: int, end: int, stored: Any, offsets: Any, kn
 
 
 @inline
-def _slot(key: Any, data: Any, start: int, end: int, slots: Any, stored: Any, offsets: Any) -> Any:
-    """Return the slot that holds the span, or the empty one where it belongs."""
-    slot = _home(key, slots)
+def _slot(
+    first: Any,
+    second: Any,
+    slot: Any,
+    data: Any,
+    start: int,
+    end: int,
+    slots: Any,
+    stored: Any,
+    offsets: Any,
+) -> Any:
+    """Return the slot, from this one on, that holds the span, or the empty one where it belongs."""
     while True:
-        if slots[slot] == key:
-            if key < _HASHED or _is_stored_as(
-                data, start, end, stored, offsets, slots[slot + _ONE]
-            ):
+        held = slots[slot + _ONE]
+        if not (slots[slot] ^ first) | (held ^ second) >> _ID_BITS:
+            if second != _HASHED or _is_stored_as(data, start, end, stored, offsets, held & _ID):
                 return slot
-        elif not slots[slot]:
+        elif not held:
             return slot
         slot = (slot + _TWO) & np.uint64(len(slots) - 2)
 
@@ -157,8 +175,10 @@ def _slot(key: Any, data: Any, start: int, end: int, slots: Any, stored: Any, of
 @inline
 def find_span(data: Any, start: int, end: int, slots: Any, stored: Any, offsets: Any) -> Any:
     """Return the id of `data[start:end]` in an `Interner.table`, or -1."""
-    slot = _slot(_key(data, start, end), data, start, end, slots, stored, offsets)
-    return np.int64(slots[slot + _ONE]) if slots[slot] else -1
+    first, second = _key(data, start, end)
+    home = _home(first, second, slots)
+    held = slots[_slot(first, second, home, data, start, end, slots, stored, offsets) + _ONE]
+    return np.int64(held & _ID) if held else -1
 
 
 @kernel
@@ -187,23 +207,24 @@ def _add(
         group = min(_GROUP, len(starts) - done)
         for ahead in range(group):
             span = np.uint64(done + ahead)
-            keys[ahead] = _key(data, starts[span], ends[span])
-            prefetch(slots, _home(keys[ahead], slots))
+            first, second = _key(data, starts[span], ends[span])
+            home = _home(first, second, slots)
+            keys[3 * ahead], keys[3 * ahead + 1], keys[3 * ahead + 2] = first, second, home
+            prefetch(slots, home)
         for ahead in range(group):
             span = np.uint64(done + ahead)
             start, end = starts[span], ends[span]
-            slot = _slot(keys[ahead], data, start, end, slots, stored, offsets)
-            if not slots[slot]:
+            first, second, home = keys[3 * ahead], keys[3 * ahead + 1], keys[3 * ahead + 2]
+            slot = _slot(first, second, home, data, start, end, slots, stored, offsets)
+            if not slots[slot + _ONE]:
                 used = offsets[size]
-                if size == len(offsets) - 1 or used + end - start > len(stored):
+                if size == len(offsets) - 1 or used + end - start + COPY_SPARE > len(stored):
                     return done + ahead, size
-                for index in range(end - start):
-                    stored[np.uint64(used + index)] = data[np.uint64(start + index)]
+                copy_span(data, start, end, stored, used)
                 offsets[size + 1] = used + end - start
-                slots[slot] = keys[ahead]
-                slots[slot + _ONE] = size
+                slots[slot], slots[slot + _ONE] = first, second | np.uint64(size)
                 size += 1
-            ids[span] = slots[slot + _ONE]
+            ids[span] = slots[slot + _ONE]  # The id is its low half.
         done += group
     return done, size
 
@@ -211,9 +232,8 @@ def _add(
 @kernel
 def _move_slots(old: Array, new: Array) -> None:
     for source in range(0, len(old), 2):
-        if old[source]:
-            slot = _home(old[source], new)
-            while new[slot]:
+        if old[source + 1]:
+            slot = _home(old[source], old[source + 1] & ~_ID, new)
+            while new[slot + _ONE]:
                 slot = (slot + _TWO) & np.uint64(len(new) - 2)
-            new[slot] = old[source]
-            new[slot + _ONE] = old[source + 1]
+            new[slot], new[slot + _ONE] = old[source], old[source + 1]

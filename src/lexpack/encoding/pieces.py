@@ -1,15 +1,16 @@
 """Rows of provisional ids: how they are counted, and how they become final ids."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import DTypeLike
 
 from lexpack.encoding.interning import Interner
-from lexpack.runtime.buffers import Array, Ragged, list_parts, read_only
-from lexpack.runtime.kernels import kernel
+from lexpack.runtime.buffers import Array, Ragged, list_parts, pooled
+from lexpack.runtime.intrinsics import COPY_SPARE, copy_span, load_word, store_word
+from lexpack.runtime.kernels import inline, kernel
 
 # The final id of each type or, where a type can become several, its list of ids.
 Table = Array | Ragged
@@ -28,7 +29,9 @@ class Pieces(NamedTuple):
 
 def compact(ids: Array, types: int) -> Array:
     """Copy provisional ids into one of two widths: each further width is a kernel to compile."""
-    return ids.astype(np.uint16 if types <= 2**16 else np.uint32)
+    narrowed = pooled(len(ids), np.uint16 if types <= 2**16 else np.uint32)
+    narrowed[:] = ids
+    return narrowed
 
 
 def pieces_of(array: pa.Array) -> Pieces:
@@ -82,17 +85,18 @@ def translate(
     """Replace each provisional id by its final ones, and put `head` and `tail` around each row."""
     if not isinstance(table, Ragged):
         if not head and not tail:
-            out = np.empty(len(rows.values), dtype)
+            out = pooled(len(rows.values), dtype)
             _gather(rows.values, table.astype(dtype), out)
             return Ragged(out, rows.offsets)
         table = Ragged(table, np.arange(len(table) + 1))
-    offsets = np.zeros(len(rows.offsets), np.int64)
-    spans = read_only(table.offsets)
-    _measure(*rows, spans, len(head) + len(tail), offsets)
-    out = np.empty(offsets[-1], dtype)
-    ends = np.array(head, dtype), np.array(tail, dtype)
-    _expand(*rows, table.values.astype(dtype, copy=False), spans, *ends, out)
-    return Ragged(out, offsets)
+    # From here on, sizes are in bytes, so that one kernel serves every type of id.
+    width = np.dtype(dtype).itemsize
+    values = np.concatenate([head, tail, table.values, [0] * 8], dtype=dtype, casting="unsafe")
+    spans = np.concatenate([[0, len(head)], table.offsets + len(head) + len(tail)]) * width
+    size = _total(rows.values, spans[2:]) + (len(rows.offsets) - 1) * spans[2]
+    out, offsets = pooled(size + COPY_SPARE, np.uint8), np.zeros(len(rows.offsets), np.int64)
+    _expand(*rows, values.view(np.uint8), spans, out, offsets)
+    return Ragged(out[:size].view(dtype), offsets // width)
 
 
 @kernel
@@ -117,37 +121,32 @@ def _gather(ids: Array, table: Array, out: Array) -> None:
 
 
 @kernel
-def _measure(ids: Array, offsets: Array, spans: Array, extra: int, out_offsets: Array) -> None:
+def _total(ids: Array, spans: Array) -> int:
     total = 0
-    for row in range(len(offsets) - 1):
-        for position in range(offsets[row], offsets[row + 1]):
-            each = np.uint64(ids[np.uint64(position)])
-            total += spans[each + np.uint64(1)] - spans[each]
-        total += extra
-        out_offsets[row + 1] = total
+    for position in range(len(ids)):
+        each = np.uint64(ids[position])
+        total += spans[each + np.uint64(1)] - spans[each]
+    return total
+
+
+@inline
+def _append(values: Array, spans: Array, span: Any, out: Array, used: int) -> int:
+    start, end = spans[np.uint64(span)], spans[np.uint64(span + 1)]
+    store_word(out, used, load_word(values, start))
+    if end - start > 8:
+        copy_span(values, start, end, out, used)
+    return used + end - start  # type: ignore[no-any-return]
 
 
 @kernel
 def _expand(
-    ids: Array, offsets: Array, values: Array, spans: Array, head: Array, tail: Array, out: Array
+    ids: Array, offsets: Array, values: Array, spans: Array, out: Array, out_offsets: Array
 ) -> None:
-    one = np.uint64(1)
-    used = np.uint64(0)
+    """Span 0 of `values` is the head, span 1 the tail, and span `id + 2` what `id` becomes."""
+    used = 0
     for row in range(len(offsets) - 1):
-        for index in range(len(head)):
-            out[used] = head[index]
-            used += one
+        used = _append(values, spans, 0, out, used)
         for position in range(offsets[row], offsets[row + 1]):
-            each = np.uint64(ids[np.uint64(position)])
-            source, stop = np.uint64(spans[each]), np.uint64(spans[each + one])
-            if source + one == stop:  # By far the usual case, and a loop is slow to enter.
-                out[used] = values[source]
-                used += one
-                continue
-            while source < stop:
-                out[used] = values[source]
-                used += one
-                source += one
-        for index in range(len(tail)):
-            out[used] = tail[index]
-            used += one
+            used = _append(values, spans, np.int64(ids[np.uint64(position)]) + 2, out, used)
+        used = _append(values, spans, 1, out, used)
+        out_offsets[row + 1] = used

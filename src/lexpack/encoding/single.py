@@ -1,10 +1,11 @@
 """Encoding one text in one kernel call, as a server does.
 
 Interning pays only over many rows. These kernels instead chain the same steps token by token:
-cut, lower-case, look up. Each fills the first row of `work` with ids and the second with ones.
+cut, lower-case, look up. They return the number of ids, or -1 if the text needs the general path.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,70 +18,90 @@ from lexpack.encoding.pretrained import Pretrained
 from lexpack.encoding.tokenizers import RULES
 from lexpack.encoding.wordpiece import match_span
 from lexpack.runtime.buffers import Array
-from lexpack.runtime.kernels import inline, kernel
+from lexpack.runtime.kernels import inline, kernel, specialised
 
-# `work` has int64 rows for ids, mask, starts, ends and a word's bytes. A text of n bytes needs n
-# places in each, and a few more for start and end tokens and the "##" before a word.
-WORK_ROWS = 5
+# Longer texts take the general path, which needs less memory for each byte.
+_LONGEST = 2**15
+_INT64 = np.dtype(np.int64)
+
+Single = Callable[[Any], Array | None]
 
 
-def single_kernel(numberer: Numberer) -> tuple[Callable[..., int], tuple[Any, ...]] | None:
-    """Return a kernel and its arguments after `(data, work)`, if this tokenizer has one.
-
-    The kernel returns the number of ids, or -1 if the text needs the general path.
-    """
+def single_encoder(numberer: Numberer) -> Single:
+    """Return a function from a text to its int64 ids, or to None where it cannot give them."""
     tokenizer = numberer.tokenizer
     around = np.array([*numberer.head, -1, *numberer.tail], np.int64)
+    encode: Callable[..., int]
     if isinstance(tokenizer, Pretrained):
         if tokenizer.wordpiece is None:
+            return lambda text: None
+        encode = _encode_wordpiece
+        fixed = (around, *tokenizer.wordpiece.cutter.rules, *tokenizer.wordpiece.model[1:])
+    elif tokenizer.name in RULES:
+        cases = case_table(tokenizer.characters) if tokenizer.lowercase else None
+        encode = _encode_tokens
+        fixed = (around, *tokenizer.cutter.rules, cases, numberer.final, *numberer.interner.table)
+    else:
+        return lambda text: None
+    run = partial(specialised(encode, *fixed, b"", around), *fixed)
+    spare, empty, utf8 = len(around) + 2, np.empty, str.encode
+
+    def encode_text(text: Any) -> Array | None:
+        try:
+            data = utf8(text)
+        except (TypeError, UnicodeError):
             return None
-        return _encode_wordpiece, (around, *tokenizer.wordpiece.cutter, *tokenizer.wordpiece.model)
-    if tokenizer.name not in RULES:
-        return None
-    cases = case_table(tokenizer.characters) if tokenizer.lowercase else None
-    return _encode_tokens, (
-        around,
-        tokenizer.cutter.roles,
-        cases,
-        numberer.final,
-        *numberer.interner.table,
-    )
+        if len(data) > _LONGEST:
+            return None
+        work = empty(4 * (len(data) + spare), _INT64)
+        count = run(data, work)
+        return work[:count] if count >= 0 else None
+
+    return encode_text
 
 
 @inline
-def _open_row(around: Any, work: Any) -> int:
+def _quarters(work: Any) -> tuple[Any, Any, Any, Any]:
+    """Divide `work` into ids, the starts and ends of pieces, and the bytes of one word."""
+    size = len(work) >> 2
+    word = work[3 * size :].view(np.uint8)
+    return work[:size], work[size : 2 * size], work[2 * size : 3 * size], word
+
+
+@inline
+def _open_row(around: Any, ids: Any) -> int:
     used = 0
     while around[used] >= 0:
-        work[0, used] = around[used]
+        ids[used] = around[used]
         used += 1
     return used
 
 
 @inline
-def _close_row(around: Any, opened: int, work: Any, used: int) -> int:
+def _close_row(around: Any, opened: int, ids: Any, used: int) -> int:
     for index in range(opened + 1, len(around)):
-        work[0, used] = around[index]
+        ids[used] = around[index]
         used += 1
-    for index in range(used):
-        work[1, index] = 1
     return used
 
 
 @kernel
 def _encode_tokens(
-    data: bytes,
-    work: Array,
     around: Array,
     roles: Array,
+    joining: Array,
+    literals: Array,
     cases: Array | None,
     final: Array,
     slots: Array,
     stored: Array,
     offsets: Array,
+    data: bytes,
+    work: Array,
 ) -> int:
-    starts, ends, word = work[2], work[3], work[4].view(np.uint8)
-    opened = used = _open_row(around, work)
-    for token in range(cut_span(data, 0, len(data), roles, roles[:0], starts, ends, 0)):
+    ids, starts, ends, word = _quarters(work)
+    opened = used = _open_row(around, ids)
+    for token in range(cut_span(data, 0, len(data), roles, joining, literals, starts, ends, 0)):
         if cases is None:
             found = find_span(data, starts[token], ends[token], slots, stored, offsets)
         else:
@@ -88,27 +109,28 @@ def _encode_tokens(
             found = find_span(word, 0, end, slots, stored, offsets)
         if final[found] < 0:
             return -1
-        work[0, used] = final[found]
+        ids[used] = final[found]
         used += 1
-    return _close_row(around, opened, work, used)
+    return _close_row(around, opened, ids, used)
 
 
 @kernel
 def _encode_wordpiece(
-    data: bytes,
-    work: Array,
     around: Array,
     roles: Array,
+    joining: Array,
     literals: Array,
     lowercase: bool,
     unk_id: int,
     slots: Array,
     stored: Array,
     offsets: Array,
+    data: bytes,
+    work: Array,
 ) -> int:
-    ids, starts, ends, word = work[0], work[2], work[3], work[4].view(np.uint8)
-    opened = used = _open_row(around, work)
-    for piece in range(cut_span(data, 0, len(data), roles, literals, starts, ends, 0)):
+    ids, starts, ends, word = _quarters(work)
+    opened = used = _open_row(around, ids)
+    for piece in range(cut_span(data, 0, len(data), roles, joining, literals, starts, ends, 0)):
         start, end = starts[piece], ends[piece]
         count = match_span(
             data, start, end, roles, lowercase, unk_id, slots, stored, offsets, word, ids, used
@@ -116,4 +138,4 @@ def _encode_wordpiece(
         if count < 0:
             return -1
         used += count
-    return _close_row(around, opened, work, used)
+    return _close_row(around, opened, ids, used)

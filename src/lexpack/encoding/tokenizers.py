@@ -2,7 +2,8 @@
 
 import threading
 from collections.abc import Callable, Iterable
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import chain
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from lexpack.encoding.characters import Characters, character_table, packaged_characters
+from lexpack.encoding.code_points import cut_code_points
 from lexpack.encoding.cutting import ALONE, SEPARATOR, Cutter
 from lexpack.encoding.lowering import lower
 from lexpack.encoding.pieces import Pieces, is_list, pieces_of
@@ -36,7 +38,7 @@ class Tokenizer:
     function: Function | None = None
     characters: Characters = field(default_factory=packaged_characters, repr=False)
 
-    @property
+    @cached_property
     def cutter(self) -> Cutter:
         classes = self.characters
         if self.name == "char":
@@ -48,6 +50,8 @@ class Tokenizer:
         """Return the tokens of each row, in their original case."""
         if is_list(texts):
             return pieces_of(texts)
+        if self.name == "char" and (pieces := cut_code_points(texts)):
+            return pieces
         if self.name in RULES:
             return self.cutter.cut(texts)
         rows = self.call(texts.to_pylist())
@@ -73,8 +77,11 @@ class Tokenizer:
         with _ONE_CALLER:
             return [_listed(self.function(text)) for text in texts]
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Tokenizer, (self.name, self.lowercase, self.function, self.characters)
+
     def to_json(self) -> dict[str, Any]:
-        classes = asdict(self.characters)
+        classes = vars(self.characters)
         return {"tokenizer": self.name, "lowercase": self.lowercase, "character_classes": classes}
 
 

@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from lexpack.encoding.characters import character_table, decode
-from lexpack.encoding.cutting import ALONE, MAY_OPEN_LITERAL, SEPARATOR, Cutter, pack_literals
+from lexpack.encoding.cutting import ALONE, MAY_OPEN_LITERAL, SEPARATOR, Cutter
 from lexpack.encoding.interning import Interner, find_span
 from lexpack.encoding.pieces import translate
 from lexpack.runtime.buffers import Array, Ragged, offsets_from, string_bytes
@@ -62,18 +62,18 @@ class WordPiece:
 
     def __init__(self, definition: dict[str, Any], lexicon: Lexicon) -> None:
         added = (token["content"] for token in definition.get("added_tokens", ()))
-        self.cutter = Cutter(character_table(*_ROLES), pack_literals(added))
+        self.cutter = Cutter(character_table(*_ROLES), added)
         lowercase = bool(definition["normalizer"]["lowercase"])
         unk_id = int(definition["model"]["vocab"][definition["model"]["unk_token"]])
-        self.model = (lowercase, unk_id, *Interner.of(lexicon.strings).table)
+        self.model = (self.cutter.roles, lowercase, unk_id, *Interner.of(lexicon.strings).table)
 
     def encode(self, pieces: pa.Array, library: Callable[[list[str]], Ragged]) -> Ragged:
         """Return the ids of each piece, asking `library` for those that are not plain."""
         data, bounds = string_bytes(pieces)
         ids = np.empty(bounds[-1] - bounds[0], np.uint32)
         lengths = np.empty(len(pieces), np.int64)
-        word = np.empty(LONGEST_WORD + 2, np.uint8)
-        used = _match_all(data, bounds, self.cutter.roles, *self.model, word, ids, lengths)
+        word = np.empty(2 * LONGEST_WORD, np.uint8)
+        used = _match_all(data, bounds, *self.model, word, ids, lengths)
         others = np.flatnonzero(lengths < 0)
         lengths[others] = 0
         if not len(others):
@@ -87,17 +87,6 @@ class WordPiece:
         order = np.arange(len(pieces), dtype=np.uint32)
         order[others] = len(pieces) + np.arange(len(others))
         return translate(Ragged(order, np.arange(len(order) + 1)), both, np.uint32)
-
-
-@inline
-def _is_plain(data: Any, start: int, end: int, roles: Any) -> bool:
-    code, width = decode(data, start)
-    if start + width == end:
-        return bool(roles[code] & _PLAIN)
-    for position in range(start, end):  # noqa: SIM110
-        if roles[data[np.uint64(position)]] != _PLAIN:
-            return False
-    return True
 
 
 @inline
@@ -116,16 +105,25 @@ def match_span(
     used: int,
 ) -> int:
     """Write one piece's ids at `ids[used:]` and return how many, or -1 if it is not plain."""
-    if not _is_plain(data, start, end, roles):
+    code, width = decode(data, start)
+    if width > 1:  # Most of Chinese: one character, with no case and no parts.
+        found = find_span(data, start, end, slots, stored, offsets)
+        ids[used] = found if found >= 0 else unk_id
+        return 1 if start + width == end and roles[code] & _PLAIN else -1
+    # The word starts at 2, so that "##" can always be written just before what is left of it.
+    stop, is_plain = 2, True
+    while stop - 2 < end - start:
+        byte = data[np.uint64(start + stop - 2)]
+        is_plain &= roles[byte] == _PLAIN
+        word[np.uint64(min(stop, LONGEST_WORD + 1))] = byte + 32 * (
+            lowercase & (byte >= 65) & (byte <= 90)
+        )
+        stop += 1
+    if not is_plain and not (end - start == 1 and roles[code] & _PLAIN):
         return -1
     if end - start > LONGEST_WORD:
         ids[used] = unk_id
         return 1
-    # The word starts at 2, so that "##" can always be written just before what is left of it.
-    stop = 2 + end - start
-    for index in range(end - start):
-        byte = data[np.uint64(start + index)]
-        word[np.uint64(2 + index)] = byte + 32 * (lowercase & (byte >= 65) & (byte <= 90))
     count, begin, rest = 0, 2, 2
     while rest < stop:
         cut = stop

@@ -14,7 +14,8 @@ from lexpack.batching.columns import Column
 from lexpack.batching.spans import ADDRESS, LENGTH, array_at
 from lexpack.dataset.corpus import Corpus
 from lexpack.runtime.buffers import Array, narrowest, offsets_from
-from lexpack.runtime.kernels import inline, kernel, load_word
+from lexpack.runtime.intrinsics import load_word
+from lexpack.runtime.kernels import inline, kernel
 
 _SPREAD = np.uint64(0x9E3779B97F4A7C15)
 _PAIRS_AT_ONCE = 2**15

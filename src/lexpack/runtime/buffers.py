@@ -28,6 +28,11 @@ def read_only(array: Array) -> Array:
     return view
 
 
+def pooled(count: int, dtype: DTypeLike) -> Array:
+    """Like `numpy.empty`, from Arrow's allocator: it keeps its pages, so they do not fault again."""
+    return np.frombuffer(pa.allocate_buffer(count * np.dtype(dtype).itemsize), dtype)
+
+
 def narrowest(size: int) -> np.dtype[Any]:
     """Return the narrowest unsigned type that holds the ids below `size`."""
     return np.min_scalar_type(max(size - 1, 0))

@@ -8,11 +8,10 @@ from itertools import islice
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
 
 from lexpack.errors import InputError, option, quote
 from lexpack.files.opening import is_packed, open_binary
-from lexpack.runtime.buffers import Array, read_only
+from lexpack.runtime.buffers import Array, pooled, read_only
 from lexpack.sources.scanning import is_utf8
 
 MAX_ROW_BYTES = 64 * 2**20
@@ -151,8 +150,7 @@ class Chunk:
         if self.carried is not None:
             data = np.frombuffer(self.carried, np.uint8)
         else:
-            # Arrow's allocator keeps its pages, so reading into them causes no page faults.
-            data = np.frombuffer(pa.allocate_buffer(self.size), np.uint8)
+            data = pooled(self.size, np.uint8)
             with self.file.path.open("rb") as file:
                 file.seek(self.start)
                 if file.readinto(data.data) != self.size:

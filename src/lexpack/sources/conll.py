@@ -9,10 +9,11 @@ import numpy as np
 
 from lexpack.errors import quote
 from lexpack.runtime.buffers import Array, list_array, offsets_from
+from lexpack.runtime.spans import gather
 from lexpack.sources.chunks import Chunk, Head
 from lexpack.sources.lines import usual_width
 from lexpack.sources.names import NUMBER
-from lexpack.sources.scanning import find_fields, gather
+from lexpack.sources.scanning import find_fields
 from lexpack.sources.tables import Cells, Plan, Reading, Table, chunk_pieces, kept
 
 _UNIVERSAL = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")

@@ -10,9 +10,10 @@ import numpy as np
 
 from lexpack.errors import option, quote
 from lexpack.runtime.buffers import Array, numbers
+from lexpack.runtime.spans import gather
 from lexpack.sources.chunks import Chunk, Head
 from lexpack.sources.names import LABEL, TEXT, find_header, folded
-from lexpack.sources.scanning import find_fields, gather, spell
+from lexpack.sources.scanning import find_fields, spell
 from lexpack.sources.tables import SAMPLE_ROWS, Cells, Plan, Reading, Table, chunk_pieces, kept
 
 LABEL_FIRST = "`label text` lines"

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from lexpack.runtime.buffers import Array, list_array, string_array, string_bytes
+from lexpack.runtime.spans import gather
 from lexpack.sources.chunks import Chunk, Head
-from lexpack.sources.scanning import find_fields, gather, spell
+from lexpack.sources.scanning import find_fields, spell
 from lexpack.sources.tables import SAMPLE_ROWS, Cells, Plan, Reading, Table, chunk_pieces, kept
 from lexpack.sources.values import compute
 

@@ -1,13 +1,10 @@
-"""Kernels that check UTF-8, find the fields of lines and copy spans of bytes."""
+"""Kernels that check UTF-8 and find the fields of lines."""
 
 import numpy as np
-import pyarrow as pa
 
-from lexpack.runtime.buffers import Array, offsets_from, read_only, string_array
-from lexpack.runtime.kernels import inline, kernel, load_word, trailing_zeros
-
-_ONES = np.uint64(0x0101010101010101)
-_HIGHS = np.uint64(0x8080808080808080)
+from lexpack.runtime.buffers import Array, read_only
+from lexpack.runtime.intrinsics import WINDOW, bytes_between, trailing_zeros
+from lexpack.runtime.kernels import inline, kernel
 
 
 @kernel
@@ -41,15 +38,14 @@ def is_utf8(data: Array) -> bool:
 
 @inline
 def find_either(data: Array, position: int, one: int, other: int) -> int:
-    """Return the position of the next byte that is `one` or `other`, or the end. Neither is 0."""
+    """Return the position of the next byte that is `one` or `other`, or the end."""
     while position < len(data):
-        word = load_word(data, position)
-        left, right = word ^ (_ONES * np.uint64(one)), word ^ (_ONES * np.uint64(other))
-        # The lowest bit of this marks the first zero byte of either.
-        found = (((left - _ONES) & ~left) | ((right - _ONES) & ~right)) & _HIGHS
+        found = bytes_between(data, position, one, one) | bytes_between(
+            data, position, other, other
+        )
         if found:
-            return position + (trailing_zeros(found) >> 3)  # type: ignore[no-any-return]
-        position += 8
+            return position + trailing_zeros(found)  # type: ignore[no-any-return]
+        position += WINDOW
     return len(data)
 
 
@@ -99,22 +95,6 @@ def find_fields(
         read_only(data), ord(separator), cut_last and width > 1, bounds, counts, lines
     )
     return bounds[:, :rows], counts[:rows], lines[:rows]
-
-
-@kernel
-def _copy_spans(data: Array, starts: Array, offsets: Array, out: Array) -> None:
-    for row in range(len(starts)):
-        source, target = np.uint64(starts[row]), np.uint64(offsets[row])
-        for index in range(np.uint64(offsets[row + 1] - offsets[row])):
-            out[target + index] = data[source + index]
-
-
-def gather(data: Array, starts: Array, stops: Array) -> pa.Array:
-    """Copy spans that lie within `data` into a `large_string` array."""
-    offsets = offsets_from(stops - starts)
-    out = np.frombuffer(pa.allocate_buffer(int(offsets[-1])), np.uint8)
-    _copy_spans(read_only(data), read_only(np.ascontiguousarray(starts, np.int64)), offsets, out)
-    return string_array(out, offsets)
 
 
 def spell(data: Array, starts: Array, stops: Array, word: bytes) -> Array:

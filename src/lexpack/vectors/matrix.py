@@ -104,11 +104,11 @@ def load_vectors(
             path,
             matcher.duplicates,
         )
-    _draw_missing(matrix, matcher.found, lexicon.pad_id, seed)
+    draw_missing(matrix, matcher.found, lexicon.pad_id, seed)
     return Vectors(matrix, matcher.found, lexicon, matcher.duplicates)
 
 
-def _draw_missing(matrix: Array, found: Array, pad_id: int | None, seed: int) -> None:
+def draw_missing(matrix: Array, found: Array, pad_id: int | None, seed: int) -> None:
     missing = np.flatnonzero(~found)
     missing = missing[missing != pad_id]
     if len(missing):

@@ -12,7 +12,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from lexpack.errors import InputError, quote
 from lexpack.runtime.buffers import Array
-from lexpack.runtime.kernels import inline, kernel, load_word, trailing_zeros
+from lexpack.runtime.intrinsics import load_word, trailing_zeros
+from lexpack.runtime.kernels import inline, kernel
 from lexpack.vectors.layout import is_number
 from lexpack.vectors.reading import Block, VectorFile
 

@@ -8,7 +8,8 @@ from numba.core import types
 from numba.extending import intrinsic
 
 from lexpack.runtime.buffers import Array
-from lexpack.runtime.kernels import inline, kernel, trailing_zeros
+from lexpack.runtime.intrinsics import trailing_zeros
+from lexpack.runtime.kernels import inline, kernel
 
 _SPACE, _LF, _CR, _TAB = b" \n\r\t"
 _ZERO, _NINE, _PLUS, _MINUS, _POINT, _E = b"09+-.e"

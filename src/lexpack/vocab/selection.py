@@ -4,8 +4,9 @@ import numpy as np
 import pyarrow as pa
 
 from lexpack.errors import InputError
-from lexpack.runtime.buffers import Array, read_only, string_array, string_bytes, strings_of
-from lexpack.runtime.kernels import kernel, load_word, prefetch
+from lexpack.runtime.buffers import Array, read_only, string_bytes, strings_of
+from lexpack.runtime.kernels import kernel
+from lexpack.runtime.spans import gather
 from lexpack.vocab.counts import Counts
 from lexpack.vocab.lexicon import Lexicon, positions
 from lexpack.vocab.rules import Rules
@@ -180,29 +181,6 @@ def _additions(rules: Rules) -> dict[str, None]:
 
 
 def _take(strings: pa.Array, places: Array) -> pa.Array:
-    """Gather distinct places, as `Array.take` would after importing `pyarrow.compute`."""
+    """Gather strings, as `Array.take` would after importing `pyarrow.compute`."""
     data, offsets = string_bytes(strings)
-    taken = np.empty(offsets[-1] - offsets[0] + 16, np.uint8)
-    taken_offsets = np.zeros(len(places) + 1, np.int64)
-    _gather(data, offsets, read_only(places), taken, taken_offsets)
-    return string_array(taken[: taken_offsets[-1]], taken_offsets)
-
-
-@kernel
-def _gather(data: Array, offsets: Array, places: Array, taken: Array, taken_offsets: Array) -> None:
-    """Copy 16 bytes at a time, so that a word's length rarely decides a branch."""
-    end = 0
-    for index in range(len(places)):
-        if index + 32 < len(places):
-            prefetch(offsets, places[index + 32])
-            prefetch(data, offsets[places[index + 16]])
-        start, stop = offsets[np.uint64(places[index])], offsets[np.uint64(places[index] + 1)]
-        for position in range(start, stop, 16):
-            target = end + position - start
-            low, high = load_word(data, position), load_word(data, position + 8)
-            for byte in range(8):  # The compiler joins these into two stores.
-                taken[np.uint64(target + byte)] = low >> np.uint64(8 * byte)
-            for byte in range(8):
-                taken[np.uint64(target + 8 + byte)] = high >> np.uint64(8 * byte)
-        end += stop - start
-        taken_offsets[index + 1] = end
+    return gather(data, offsets.take(places), offsets[1:].take(places))

@@ -11,7 +11,8 @@ from typing import Any, Self
 import numpy as np
 
 from lexpack.runtime.buffers import Array, Ragged, read_only, string_bytes, strings_of
-from lexpack.runtime.kernels import inline, kernel, prefetch
+from lexpack.runtime.intrinsics import prefetch
+from lexpack.runtime.kernels import inline, kernel
 from lexpack.vocab.lexicon import Lexicon
 
 BUCKETS = 1 << 24

@@ -10,7 +10,8 @@ import numpy as np
 
 from lexpack.models.linear.lanes import LANES, add_scaled, lane_zeros
 from lexpack.runtime.buffers import Array, Ragged
-from lexpack.runtime.kernels import kernel, prefetch
+from lexpack.runtime.intrinsics import prefetch
+from lexpack.runtime.kernels import kernel
 
 COST = 0.8  # What a violated margin costs, against large weights: an SVM's C.
 CONSTANT = 0.3  # The value of a feature that every row has, whose weight is the intercept.

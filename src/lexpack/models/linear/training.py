@@ -16,7 +16,8 @@ from lexpack.models.linear.fitting import Problem, fit
 from lexpack.models.linear.lanes import LANES
 from lexpack.models.linear.weights import Weights
 from lexpack.runtime.buffers import Array, Ragged, offsets_from
-from lexpack.runtime.kernels import kernel, prefetch
+from lexpack.runtime.intrinsics import prefetch
+from lexpack.runtime.kernels import kernel
 from lexpack.runtime.parallel import cores, map_ordered, threads
 from lexpack.runtime.progress import track
 

@@ -9,7 +9,8 @@ import numpy as np
 
 from lexpack.models.linear.lanes import LANES, add_scaled, lane_zeros
 from lexpack.runtime.buffers import Array, Ragged, offsets_from
-from lexpack.runtime.kernels import kernel, prefetch
+from lexpack.runtime.intrinsics import prefetch
+from lexpack.runtime.kernels import kernel
 
 _MOST_DENSE = 1 << 24
 

@@ -11,7 +11,7 @@ from lexpack.models.model import ModelOptions
 from lexpack.runtime.buffers import Array
 from lexpack.runtime.progress import log
 from lexpack.vectors.matching import ordinary_ids
-from lexpack.vectors.matrix import Vectors, _draw_missing, load_vectors
+from lexpack.vectors.matrix import Vectors, draw_missing, load_vectors
 from lexpack.vectors.saved import SUFFIXES, read_matrix
 from lexpack.vocab.lexicon import Lexicon
 from lexpack.vocab.vocabulary import Vocabulary
@@ -81,7 +81,7 @@ def _aligned(lexicon: Lexicon, options: ModelOptions, seed: int) -> Vectors:
     if not found.any():
         raise InputError(f"{vocab_path} has none of the data's tokens. Is the tokenizer the same?")
     aligned = np.where(found[:, None], matrix[rows], np.float32(0))
-    _draw_missing(aligned, found, lexicon.pad_id, seed)
+    draw_missing(aligned, found, lexicon.pad_id, seed)
     return Vectors(aligned, found, lexicon)
 
 
