@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 TOKENIZERS_1 := $(VENV)/tokenizers-1
 SAMPLE := src/lexpack/sample
 
-.PHONY: demo test lint test-tokenizers-1 bench clean
+.PHONY: demo test lint test-tokenizers-1 bench
 
 demo: $(VENV)/.installed
 	$(BIN)/lexpack build $(SAMPLE)/headlines out/demo/data --lowercase --overwrite
@@ -30,11 +30,6 @@ lint: $(VENV)/.installed-dev
 # make bench DATA=folder [ARGS="--only build"]
 bench: $(VENV)/.installed-bench $(TOKENIZERS_1)
 	PYTHONPATH=$(TOKENIZERS_1) $(BIN)/python -m benchmarks $(DATA) $(ARGS)
-
-# Compiled kernels are cached in these.
-clean:
-	rm -rf .numba_cache
-	find src -name __pycache__ -prune -exec rm -r {} +
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)

@@ -5,9 +5,7 @@ from typing import NamedTuple
 import pytest
 from hypothesis import HealthCheck, settings
 
-# Kernels run with bounds checks, from a cache of their own: Numba's cache ignores that setting.
 os.environ.setdefault("NUMBA_BOUNDSCHECK", "1")
-os.environ.setdefault("NUMBA_CACHE_DIR", str(Path(__file__).parents[1] / ".numba_cache"))
 
 settings.register_profile(
     "lexpack",

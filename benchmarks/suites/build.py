@@ -1,5 +1,6 @@
 """Building with a counted vocabulary: from a file to the ids of every row."""
 
+import compileall
 import subprocess
 import sys
 import tempfile
@@ -57,6 +58,8 @@ def compare_processes(bench: Bench, path: Path) -> None:
 
     def ours(**options):
         return command("lexpack", "build", path, bench.fresh_path(), "--tokenizer=char", **options)
+
+    compileall.compile_dir(Path(lexpack.__file__).parent, quiet=1)  # As installing does.
 
     def check_exits(outputs):
         assert all(output.returncode == 0 for output in outputs.values())

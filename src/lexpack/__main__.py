@@ -1,5 +1,5 @@
 """Runs the command line as `python -m lexpack`."""
 
-from lexpack.cli.app import main
+from lexpack.cli.app import program
 
-main()
+program()

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from lexpack.batching.spans import ADDRESS, BASE, LENGTH, ROOM, array_at
+from lexpack.batching.spans import ADDRESS, BASE, LENGTH, ROOM
 from lexpack.runtime.buffers import Array
-from lexpack.runtime.intrinsics import prefetch
+from lexpack.runtime.intrinsics import array_at, prefetch
 from lexpack.runtime.kernels import inline, kernel
 
 _ROWS_AHEAD = 8

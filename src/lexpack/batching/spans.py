@@ -11,13 +11,11 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 import pyarrow as pa
-from numba.core import types
-from numba.extending import intrinsic
-from numba.np.arrayobj import populate_array
 
 from lexpack.batching.columns import Column
 from lexpack.errors import InputError
 from lexpack.runtime.buffers import Array, Ragged, list_numbers, list_parts, narrowest, numbers
+from lexpack.runtime.intrinsics import array_at
 from lexpack.runtime.kernels import kernel
 from lexpack.store.shards import Shards
 
@@ -25,23 +23,6 @@ from lexpack.store.shards import Shards
 # address of its shard's ids and how many items the shard has from this row on. The items of a row
 # of characters are offsets into those ids.
 ADDRESS, LENGTH, BASE, ROOM = range(4)
-
-
-def _array_at(typing_context: Any, address: Any, count: Any, dtype: Any) -> Any:
-    """In a kernel, view the `count` numbers at `address`."""
-    array_type = types.Array(dtype.dtype, 1, "C", readonly=True)
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        array = context.make_array(array_type)(context, builder)
-        size = context.get_constant(types.intp, array_type.dtype.bitwidth // 8)
-        data = builder.inttoptr(arguments[0], array.data.type)
-        populate_array(array, data, [arguments[1]], [size], size, meminfo=None)
-        return array._getvalue()
-
-    return array_type(types.int64, types.intp, dtype), generate
-
-
-array_at: Any = intrinsic(_array_at)
 
 
 class Cells(NamedTuple):

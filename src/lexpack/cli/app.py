@@ -1,5 +1,6 @@
 """The `lexpack` program: its commands, and how a failure reaches the user."""
 
+import gc
 import sys
 from collections.abc import Sequence
 from typing import Annotated
@@ -54,3 +55,12 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except (LexpackError, OSError) as error:
         note(f"Error: {error}")
         sys.exit(1)
+
+
+def program() -> None:
+    """Run as a process, without collecting garbage among imports and at exit: that is slow."""
+    gc.set_threshold(200_000)
+    try:
+        main()
+    finally:
+        gc.freeze()

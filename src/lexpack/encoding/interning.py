@@ -1,7 +1,7 @@
 """Numbering distinct byte strings in order of first appearance.
 
-The table is open-addressed. A slot is two words: 96 bits of key, then a 32-bit id. A string of up to
-11 bytes is its own key, with its length. A longer one's key is a hash, and a match is confirmed
+The table is open-addressed. A slot is two words: 96 bits of key, then a 32-bit id. A string of up
+to 11 bytes is its own key, with its length. A longer one's key is a hash, and a match is confirmed
 byte for byte.
 """
 

@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lexpack.batching.columns import Column
-from lexpack.batching.spans import ADDRESS, LENGTH, array_at
+from lexpack.batching.spans import ADDRESS, LENGTH
 from lexpack.dataset.corpus import Corpus
 from lexpack.runtime.buffers import Array, narrowest, offsets_from
-from lexpack.runtime.intrinsics import load_word
+from lexpack.runtime.intrinsics import array_at, load_word
 from lexpack.runtime.kernels import inline, kernel
 
 _SPREAD = np.uint64(0x9E3779B97F4A7C15)

@@ -29,7 +29,7 @@ def read_only(array: Array) -> Array:
 
 
 def pooled(count: int, dtype: DTypeLike) -> Array:
-    """Like `numpy.empty`, from Arrow's allocator: it keeps its pages, so they do not fault again."""
+    """Like `numpy.empty`, from Arrow's allocator, whose pages are kept and do not fault again."""
     return np.frombuffer(pa.allocate_buffer(count * np.dtype(dtype).itemsize), dtype)
 
 

@@ -1,4 +1,4 @@
-"""Machine operations that kernels call: whole words, vector compares and prefetching."""
+"""Machine operations that kernels call: whole words, vector compares, addresses, prefetching."""
 
 from collections.abc import Callable
 from typing import Any, cast
@@ -93,6 +93,23 @@ def trailing_zeros(typing_context: Any, word: Any) -> Any:
     return types.int64(types.uint64), generate
 
 
+@_operation
+def array_at(typing_context: Any, address: Any, count: Any, dtype: Any) -> Any:
+    """View the `count` numbers at `address`."""
+    array_type = types.Array(dtype.dtype, 1, "C", readonly=True)
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        from numba.np.arrayobj import populate_array  # Slow to import, and only compiling needs it.
+
+        array = context.make_array(array_type)(context, builder)
+        size = context.get_constant(types.intp, array_type.dtype.bitwidth // 8)
+        data = builder.inttoptr(arguments[0], array.data.type)
+        populate_array(array, data, [arguments[1]], [size], size, meminfo=None)
+        return array._getvalue()
+
+    return array_type(types.int64, types.intp, dtype), generate
+
+
 @inline
 def load_word(data: Any, position: int) -> Any:
     """Return the 8 bytes at `position` as a little-endian uint64; bytes past the end read as 0."""
@@ -107,7 +124,7 @@ def load_word(data: Any, position: int) -> Any:
 
 @inline
 def bytes_between(data: Any, position: int, low: int, high: int) -> Any:
-    """Return a uint64 whose bit `i` says that `data[position + i]` exists and is `low` to `high`."""
+    """Return a uint64 with bit `i` set if `data[position + i]` exists and is `low` to `high`."""
     if position + WINDOW <= len(data):
         return _compare_window(data, position, low, high - low)
     bits, index = np.uint64(0), len(data)

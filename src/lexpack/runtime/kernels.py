@@ -1,16 +1,14 @@
-"""Decorators for Numba kernels.
-
-Numba notices an edit only in the file of the kernel that it cached. After changing a function that
-kernels in other files call, run `make clean`.
-"""
+"""Decorators for Numba kernels."""
 
 import functools
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
 
+from lexpack.runtime.kernel_cache import KernelCache
 from lexpack.runtime.progress import log
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -21,13 +19,20 @@ _OPTIONS = {"nogil": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrap
 
 def kernel(function: F) -> F:
     """Compile a function that Python calls. It releases the GIL and fills the caller's arrays."""
-    return cast(F, numba.njit(cache=True, **_OPTIONS)(function))
+    return _cached(function)
 
 
 def float_kernel(function: F) -> F:
     """Like `kernel`, but floating-point sums may be reordered so that they vectorise."""
-    relaxed = {"reassoc", "contract", "nsz", "arcp"}
-    return cast(F, numba.njit(cache=True, fastmath=relaxed, **_OPTIONS)(function))
+    return _cached(function, fastmath={"reassoc", "contract", "nsz", "arcp"})
+
+
+def _cached(function: F, **options: Any) -> F:
+    dispatcher = numba.njit(**_OPTIONS, **options)(function)
+    # Raised if Numba can write nowhere, as in a read-only container: each run compiles.
+    with suppress(RuntimeError):
+        dispatcher._cache = KernelCache(function)
+    return cast(F, dispatcher)
 
 
 def inline(function: F) -> F:
@@ -36,7 +41,7 @@ def inline(function: F) -> F:
 
 
 def specialised(function: Callable[..., Any], *examples: Any) -> Callable[..., Any]:
-    """Return a kernel for arguments of exactly these types. It skips the check that costs 0.3 µs."""
+    """Return a kernel for arguments of exactly these types, which it does not stop to check."""
     entry: Callable[..., Any] = function.compile(tuple(map(numba.typeof, examples)))  # type: ignore[attr-defined]
     return entry
 
