@@ -39,16 +39,20 @@ class Bench:
         check: Callable[[Mapping[str, Any]], None],
         target: float | None = None,
         against: str | None = None,
+        setup: Callable[[], None] = lambda: None,
     ) -> dict[str, float]:
         """Time each tool, and report how many times faster lexpack is. Returns the seconds.
 
         Each tool runs once to warm up, and `check` asserts that those outputs agree. The tools then
         take turns, each for `repeats` runs or 10 seconds, and the median counts. Names that start
         with "lexpack" are ours; the ratio is to the peer named `against`, else to the fastest.
+        `setup` runs, untimed, before each round.
         """
+        setup()
         check({name: tool() for name, tool in tools.items()})
         runs: dict[str, list[float]] = {name: [] for name in tools}
         for _ in range(self.repeats):
+            setup()
             for name, tool in tools.items():
                 if sum(runs[name]) < 10:
                     runs[name].append(seconds_of(tool))

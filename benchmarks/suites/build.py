@@ -16,18 +16,20 @@ from benchmarks import scripts, workloads
 from benchmarks.harness import Bench, seconds_of
 
 
-def with_polars(path: Path, tokenizer: str) -> tuple[pl.Series, pl.DataFrame]:
+def with_polars(path: Path, tokenizer: str, engine: str) -> tuple[pl.Series, pl.DataFrame]:
     """Split, count, and cast to an Enum. Tokens of equal count are left in any order."""
-    frame = workloads.read_frame(path)
-    tokens = frame["text"].str.split("" if tokenizer == "char" else " ")
-    vocabulary = tokens.explode().value_counts(sort=True, parallel=True).to_series()
-    ids = tokens.cast(pl.List(pl.Enum(vocabulary))).to_physical()
-    return vocabulary, frame.with_columns(text=ids)
+    text = pl.col("text")
+    split = text.str.split("" if tokenizer == "char" else " ")
+    frame = workloads.read_frame(path).lazy().with_columns(split).collect(engine=engine).lazy()
+    counts = frame.select(text.explode()).group_by(text).len().sort("len", descending=True)
+    vocabulary = counts.collect(engine=engine)["text"]
+    ids = text.cast(pl.List(pl.Enum(vocabulary))).to_physical()
+    return vocabulary, frame.with_columns(ids).collect(engine=engine)
 
 
 def check(outputs) -> None:
     """Every tool must give the same tokens, position by position, and the same labels."""
-    vocabulary, frame = outputs["Polars"]
+    vocabulary, frame = outputs["Polars, streaming"]
     for name, data in outputs.items():
         if name.startswith("lexpack"):
             lexicon = data.vocab["tokens"]
@@ -45,11 +47,12 @@ def compare_builds(bench: Bench, job: str, path: Path, tokenizer: str, target: f
     tools = {
         "lexpack": lambda: build(bench.fresh_path()),
         "lexpack, in memory": build,
-        "Polars": partial(with_polars, path, tokenizer),
+        "Polars, in-memory": partial(with_polars, path, tokenizer, "in-memory"),
+        "Polars, streaming": partial(with_polars, path, tokenizer, "streaming"),
     }
     if path.stat().st_size < 50_000_000:
         tools["the scripts"] = partial(scripts.load, path, word=tokenizer == "word")
-    bench.compare(f"build, {tokenizer}, {job}", tools, check=check, target=target, against="Polars")
+    bench.compare(f"build, {tokenizer}, {job}", tools, check=check, target=target)
 
 
 def compare_processes(bench: Bench, path: Path) -> None:

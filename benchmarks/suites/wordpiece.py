@@ -1,6 +1,8 @@
 """BERT's WordPiece: building from a file, and encoding one text as a server would.
 
 Every tool has its tokenizer loaded, except that lexpack reads and hashes the file for each build.
+Peers remember the words that they have met, and a build meets its text once. So each round of a
+build has newly loaded peers, and nanotoken's time on text that it remembers is given apart.
 """
 
 from functools import partial
@@ -16,7 +18,7 @@ from huggingface_hub import hf_hub_download
 
 import lexpack
 from benchmarks import workloads
-from benchmarks.harness import Bench
+from benchmarks.harness import Bench, seconds_of
 
 LIBRARY = f"tokenizers {tokenizers.__version__}"
 
@@ -47,17 +49,33 @@ def compare_builds(bench: Bench, job: str, path: Path, definition: str, target: 
     def texts():
         return workloads.read_frame(path)["text"]
 
-    library, fast = library_tokenizer(definition), tokie.Tokenizer.from_json(definition)
-    nano = nanotoken.Tokenizer.from_json(Path(definition).read_text(encoding="utf-8"))
+    def new_nanotoken():
+        return nanotoken.Tokenizer.from_json(Path(definition).read_text(encoding="utf-8"))
+
+    def load_peers():
+        peers.update(
+            library=library_tokenizer(definition),
+            tokie=tokie.Tokenizer.from_json(definition),
+            nanotoken=new_nanotoken(),
+        )
+
+    def with_tokie():
+        return peers["tokie"].encode_batch_flat(texts().to_list(), add_special_tokens=True)
+
+    peers, practised = {}, new_nanotoken()
     build = partial(lexpack.build, path, tokenizer=f"hf:{definition}")
     tools = {
         "lexpack": lambda: build(bench.fresh_path()),
         "lexpack, in memory": build,
-        LIBRARY: lambda: library.encode_batch(texts().to_list()),
-        "tokie": lambda: fast.encode_batch_flat(texts().to_list(), add_special_tokens=True),
-        "nanotoken": lambda: nano.encode_batch(texts().to_list()),
+        LIBRARY: lambda: peers["library"].encode_batch(texts().to_list()),
+        "tokie": with_tokie,
+        "nanotoken": lambda: peers["nanotoken"].encode_batch(texts().to_list()),
     }
-    bench.compare(f"build, WordPiece, {job}", tools, check=check_builds, target=target)
+    job = f"build, WordPiece, {job}"
+    bench.compare(job, tools, check=check_builds, target=target, setup=load_peers)
+    again = partial(seconds_of, lambda: practised.encode_batch(texts().to_list()))
+    fastest = min(again() for _ in range(bench.repeats + 1))
+    bench.record(f"{job}, nanotoken on text that it has cached", fastest * 1000, "ms")
 
 
 def compare_serving(bench: Bench, job: str, texts: list[str], definition: str) -> None:

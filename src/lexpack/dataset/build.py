@@ -15,6 +15,7 @@ from lexpack.encoding.encoder import Encoder
 from lexpack.encoding.fields import Field, TokenizerLike
 from lexpack.errors import ConflictError, DamagedError, option
 from lexpack.files.opening import StrPath
+from lexpack.runtime.parallel import threads
 from lexpack.runtime.progress import log
 from lexpack.sources.model import ColumnKey
 from lexpack.store.manifest import MANIFEST, json_checksum
@@ -176,9 +177,10 @@ def _publish(
     passes: Passes, draft: Draft, origin: Mapping[str, Any], protected: Stored | None
 ) -> Stored:
     """Write and commit the dataset. A `protected` one may be replaced only by its equal."""
-    shards = passes.make_shards()
-    entries = [entry for split in shards.values() for entry in split]
-    entries += passes.encoder.save(draft.folder)
+    with threads() as pool:
+        saving = pool.submit(passes.encoder.save, draft.folder)
+        shards = passes.make_shards()
+    entries = [*(entry for split in shards.values() for entry in split), *saving.result()]
     if protected and set(entries) != set(protected.files.values()):
         raise _conflict(protected.root, ["the rows or their tokens have changed"])
     splits = {name: (passes.columns(name), (e.name for e in each)) for name, each in shards.items()}

@@ -88,7 +88,7 @@ class Passes:
             key for key, rules in recipe.rules.items() if rules.needs_document_counts
         )
         scanner = Scanner(recipe.fields, self._planned(name), name in recipe.counted, by_row)
-        jobs = map(self._with_spill, split.blocks(self._workers.block_bytes))
+        jobs = map(self._with_spill, split.blocks(self._workers.block_bytes(split.size)))
         rows = skipped = 0
         with (
             track(f"Reading {name}", split.size) as advance,

@@ -28,9 +28,10 @@ class Workers:
     def share_memory(self) -> bool:
         return isinstance(self.executor, ThreadPoolExecutor)
 
-    @property
-    def block_bytes(self) -> int:
-        return THREAD_BLOCK_BYTES if self.share_memory else PROCESS_BLOCK_BYTES
+    def block_bytes(self, total: int | None) -> int:
+        """Return the block size for a split. A small one is cut in eight, to share it evenly."""
+        most = THREAD_BLOCK_BYTES if self.share_memory else PROCESS_BLOCK_BYTES
+        return most if total is None else min(most, max(total // 8 + 1, most // 8))
 
     def map(self, task: Callable[[T], R], jobs: Iterable[T]) -> AbstractContextManager[Iterator[R]]:
         """Give the results in order. No task is still running when the block is left."""

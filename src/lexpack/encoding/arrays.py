@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from lexpack.batching.columns import Column
 from lexpack.encoding.fields import Field, Text
-from lexpack.encoding.pieces import Pieces, Table, compact, pieces_of, translate
+from lexpack.encoding.pieces import Pieces, Table, pieces_of, take_rows, translate
 from lexpack.encoding.tokenizers import Tokenizer
 from lexpack.runtime.buffers import Ragged, list_array, narrowest, number_array
 
@@ -32,9 +32,7 @@ def scan(field: Field, strings: pa.Array) -> tuple[Pieces, ...]:
     if not field.characters:
         return (field.loaded.normalise(tokens),)
     spellings = Tokenizer("char").cut(tokens.types)
-    each_token = Ragged(tokens.ids, np.arange(len(tokens.ids) + 1))
-    ids, offsets = translate(each_token, Ragged(spellings.ids, spellings.offsets), np.uint32)
-    characters = Pieces(compact(ids, len(spellings.types)), offsets, spellings.types)
+    characters = Pieces(*take_rows(Ragged(*spellings[:2]), tokens.ids), spellings.types)
     return field.loaded.normalise(tokens), characters
 
 

@@ -18,7 +18,9 @@ def cut_code_points(texts: pa.Array) -> Pieces | None:
     size = int(bounds[-1] - bounds[0])
     ids, offsets = pooled(size, np.uint16), np.zeros(len(bounds), np.int64)
     starts, ends = np.empty((2, min(size, _MOST_TYPES)), np.int64)
-    types = _number(data, bounds, np.zeros(CODE_POINTS, np.uint16), ids, offsets, starts, ends)
+    is_basic_plane = data[bounds[0] : bounds[-1]].max(initial=0) < 0xF0
+    known = np.zeros(2**16 if is_basic_plane else CODE_POINTS, np.uint16)
+    types = _number(data, bounds, known, ids, offsets, starts, ends)
     if types < 0:
         return None
     return Pieces(

@@ -11,6 +11,7 @@ from lexpack.encoding.interning import Interner
 from lexpack.runtime.buffers import Array, Ragged, list_parts, pooled
 from lexpack.runtime.intrinsics import COPY_SPARE, copy_span, load_word, store_word
 from lexpack.runtime.kernels import inline, kernel
+from lexpack.runtime.spans import copy_spans
 
 # The final id of each type or, where a type can become several, its list of ids.
 Table = Array | Ragged
@@ -74,9 +75,15 @@ def first_positions(ids: Array) -> Array:
 
 def select_types(table: Table, types: Array) -> Table:
     """Return the table for these types alone, in this order."""
-    if isinstance(table, Ragged):
-        return translate(Ragged(types, np.arange(len(types) + 1)), table, table.values.dtype)
-    return table.take(types)
+    return take_rows(table, types) if isinstance(table, Ragged) else table.take(types)
+
+
+def take_rows(rows: Ragged, chosen: Array) -> Ragged:
+    """Copy some rows, at a cost that does not depend on the others."""
+    values, offsets = rows
+    starts, stops = (each.take(chosen) * values.itemsize for each in (offsets, offsets[1:]))
+    data, ends = copy_spans(values.view(np.uint8), starts, stops)
+    return Ragged(data.view(values.dtype), ends // values.itemsize)
 
 
 def translate(

@@ -2,6 +2,7 @@
 
 import functools
 import json
+from contextlib import suppress
 from itertools import chain
 from typing import Any
 
@@ -11,7 +12,7 @@ import pyarrow as pa
 from lexpack.encoding.pieces import Pieces, Table, compact, is_list
 from lexpack.encoding.wordpiece import WordPiece, is_standard
 from lexpack.errors import InputError, option
-from lexpack.runtime.buffers import Ragged, offsets_from
+from lexpack.runtime.buffers import Array, Ragged, offsets_from
 from lexpack.runtime.extras import require
 from lexpack.store.manifest import checksum
 from lexpack.vocab.lexicon import Lexicon
@@ -75,6 +76,13 @@ class Pretrained:
         if self.wordpiece is not None:
             return self.wordpiece.encode(types, self._encode)
         return np.arange(len(types), dtype=np.uint32)
+
+    def ids(self, text: object) -> Array | None:
+        """Return the library's int64 ids for one text, or None if it is not a valid string."""
+        if isinstance(text, str):
+            with suppress(TypeError, UnicodeError):
+                return np.array(self._library.encode(text).ids, np.int64)
+        return None
 
     def to_json(self) -> dict[str, Any]:
         return {"tokenizer": self.name, "lowercase": self.lowercase, "definition": self.checksum}

@@ -15,7 +15,7 @@ from lexpack.encoding.interning import find_span
 from lexpack.encoding.lookup import Numberer
 from lexpack.encoding.lowering import case_table, lower_span
 from lexpack.encoding.pretrained import Pretrained
-from lexpack.encoding.tokenizers import RULES
+from lexpack.encoding.tokenizers import RULES, Tokenizer
 from lexpack.encoding.wordpiece import match_span
 from lexpack.runtime.buffers import Array
 from lexpack.runtime.kernels import inline, kernel, specialised
@@ -32,17 +32,16 @@ def single_encoder(numberer: Numberer) -> Single:
     tokenizer = numberer.tokenizer
     around = np.array([*numberer.head, -1, *numberer.tail], np.int64)
     encode: Callable[..., int]
-    if isinstance(tokenizer, Pretrained):
-        if tokenizer.wordpiece is None:
-            return lambda text: None
+    otherwise: Single = tokenizer.ids if isinstance(tokenizer, Pretrained) else lambda text: None
+    if isinstance(tokenizer, Pretrained) and tokenizer.wordpiece is not None:
         encode = _encode_wordpiece
         fixed = (around, *tokenizer.wordpiece.cutter.rules, *tokenizer.wordpiece.model[1:])
-    elif tokenizer.name in RULES:
+    elif isinstance(tokenizer, Tokenizer) and tokenizer.name in RULES:
         cases = case_table(tokenizer.characters) if tokenizer.lowercase else None
         encode = _encode_tokens
         fixed = (around, *tokenizer.cutter.rules, cases, numberer.final, *numberer.interner.table)
     else:
-        return lambda text: None
+        return otherwise
     run = partial(specialised(encode, *fixed, b"", around), *fixed)
     spare, empty, utf8 = len(around) + 2, np.empty, str.encode
 
@@ -55,7 +54,7 @@ def single_encoder(numberer: Numberer) -> Single:
             return None
         work = empty(4 * (len(data) + spare), _INT64)
         count = run(data, work)
-        return work[:count] if count >= 0 else None
+        return work[:count] if count >= 0 else otherwise(text)
 
     return encode_text
 

@@ -15,9 +15,10 @@ import pyarrow as pa
 from lexpack.encoding.characters import character_table, decode
 from lexpack.encoding.cutting import ALONE, MAY_OPEN_LITERAL, SEPARATOR, Cutter
 from lexpack.encoding.interning import Interner, find_span
-from lexpack.encoding.pieces import translate
+from lexpack.encoding.pieces import take_rows
 from lexpack.runtime.buffers import Array, Ragged, offsets_from, string_bytes
 from lexpack.runtime.kernels import inline, kernel
+from lexpack.runtime.parallel import threads
 from lexpack.vocab.lexicon import Lexicon
 
 _PLAIN = 8
@@ -34,6 +35,7 @@ _ROLES = (
 _BRACKETED = re.compile(r"[\[<][!-~]{1,200}[\]>]")
 _HASH = ord("#")
 LONGEST_WORD = 100
+_PIECES_PER_TASK = 8192
 
 
 def is_standard(definition: dict[str, Any]) -> bool:
@@ -70,23 +72,34 @@ class WordPiece:
     def encode(self, pieces: pa.Array, library: Callable[[list[str]], Ragged]) -> Ragged:
         """Return the ids of each piece, asking `library` for those that are not plain."""
         data, bounds = string_bytes(pieces)
-        ids = np.empty(bounds[-1] - bounds[0], np.uint32)
         lengths = np.empty(len(pieces), np.int64)
-        word = np.empty(2 * LONGEST_WORD, np.uint8)
-        used = _match_all(data, bounds, *self.model, word, ids, lengths)
+
+        def match(first: int) -> Array:
+            part = bounds[first : first + _PIECES_PER_TASK + 1]
+            ids, word = (
+                np.empty(part[-1] - part[0], np.uint32),
+                np.empty(2 * LONGEST_WORD, np.uint8),
+            )
+            return ids[: _match_all(data, part, *self.model, word, ids, lengths[first:])]
+
+        if len(pieces) <= _PIECES_PER_TASK:
+            ids = match(0)
+        else:
+            with threads() as pool:
+                ids = np.concatenate(list(pool.map(match, range(0, len(pieces), _PIECES_PER_TASK))))
         others = np.flatnonzero(lengths < 0)
         lengths[others] = 0
         if not len(others):
-            return Ragged(ids[:used], offsets_from(lengths))
+            return Ragged(ids, offsets_from(lengths))
         spans = zip(bounds[others].tolist(), bounds[others + 1].tolist(), strict=True)
         asked = library([str(data.data[start:end], "utf-8") for start, end in spans])
         both = Ragged(
-            np.concatenate([ids[:used], asked.values]),
+            np.concatenate([ids, asked.values]),
             offsets_from(np.concatenate([lengths, np.diff(asked.offsets)])),
         )
         order = np.arange(len(pieces), dtype=np.uint32)
         order[others] = len(pieces) + np.arange(len(others))
-        return translate(Ragged(order, np.arange(len(order) + 1)), both, np.uint32)
+        return take_rows(both, order)
 
 
 @inline
@@ -155,7 +168,7 @@ def _match_all(
     lengths: Array,
 ) -> int:
     used = 0
-    for piece in range(len(lengths)):
+    for piece in range(len(bounds) - 1):
         start, end = bounds[piece], bounds[piece + 1]
         lengths[piece] = match_span(
             data, start, end, roles, lowercase, unk_id, slots, stored, offsets, word, ids, used

@@ -1,9 +1,9 @@
-"""Copying spans of bytes into an Arrow string array."""
+"""Copying many spans of bytes."""
 
 import numpy as np
 import pyarrow as pa
 
-from lexpack.runtime.buffers import Array, offsets_from, pooled, read_only, string_array
+from lexpack.runtime.buffers import Array, Ragged, offsets_from, pooled, read_only, string_array
 from lexpack.runtime.intrinsics import COPY_SPARE, copy_span, prefetch
 from lexpack.runtime.kernels import kernel
 
@@ -12,10 +12,15 @@ _SPANS_AHEAD = 16
 
 def gather(data: Array, starts: Array, stops: Array) -> pa.Array:
     """Copy spans that lie within `data` into a `large_string` array."""
+    return string_array(*copy_spans(data, starts, stops))
+
+
+def copy_spans(data: Array, starts: Array, stops: Array) -> Ragged:
+    """Copy spans that lie within `data` end to end."""
     offsets = offsets_from(stops - starts)
     out = pooled(int(offsets[-1]) + COPY_SPARE, np.uint8)
     _copy_spans(read_only(data), read_only(np.ascontiguousarray(starts, np.int64)), offsets, out)
-    return string_array(out[: offsets[-1]], offsets)
+    return Ragged(out[: offsets[-1]], offsets)
 
 
 @kernel

@@ -3,12 +3,9 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from llvmlite import ir
-from numba.core import types
-from numba.extending import intrinsic
 
 from lexpack.runtime.buffers import Array
-from lexpack.runtime.intrinsics import trailing_zeros
+from lexpack.runtime.intrinsics import bytes_between, trailing_zeros
 from lexpack.runtime.kernels import inline, kernel
 
 _SPACE, _LF, _CR, _TAB = b" \n\r\t"
@@ -36,33 +33,6 @@ class Rows(NamedTuple):
     lines: Array
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def _compare_64(typing_context: Any, data: Any, position: Any, byte: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        lanes = ir.VectorType(ir.IntType(8), 64)
-        array = context.make_array(data)(context, builder, arguments[0])
-        address = builder.bitcast(builder.gep(array.data, [arguments[1]]), lanes.as_pointer())
-        wanted = ir.Constant(lanes, [byte.literal_value] * 64)
-        equal = builder.icmp_unsigned("==", builder.load(address, align=1), wanted)
-        return builder.bitcast(equal, ir.IntType(64))
-
-    if isinstance(byte, types.IntegerLiteral):
-        return types.uint64(data, types.intp, byte), generate
-    return None
-
-
-@inline
-def _separators(data: Array, position: int) -> tuple[Any, Any]:
-    """Return a bit for each space, and one for each line end, in the 64 bytes at `position`."""
-    if position + 64 <= len(data):
-        return _compare_64(data, position, 32), _compare_64(data, position, 10)
-    spaces = line_ends = np.uint64(0)
-    for index in range(position, len(data)):
-        spaces |= np.uint64(data[index] == _SPACE) << np.uint64(index - position)
-        line_ends |= np.uint64(data[index] == _LF) << np.uint64(index - position)
-    return spaces, line_ends
-
-
 @inline
 def _count_bits(bits: Any) -> int:
     count = 0
@@ -77,7 +47,8 @@ def _scan_line(data: Array, position: int) -> tuple[int, int]:
     """Return where the line ends, or -1 if it does not, and how many runs of spaces it holds."""
     one, carried, gaps = np.uint64(1), np.uint64(0), 0
     while position < len(data):
-        spaces, line_ends = _separators(data, position)
+        spaces = bytes_between(data, position, _SPACE, _SPACE)
+        line_ends = bytes_between(data, position, _LF, _LF)
         openers = spaces & ~(spaces << one | carried)
         if line_ends:
             gaps += _count_bits(openers & (line_ends ^ (line_ends - one)))
