@@ -68,7 +68,7 @@ class Interner:
             if done == len(starts):
                 return ids
             if self._size == len(self._offsets) - 1:
-                self.reserve(self._size * (4 if self._size < 2**20 else 2))
+                self.reserve(self._size * (4 if self._size < 2**16 else 2))
             else:
                 self._grow_bytes(2 * len(self._bytes) + ends[done] - starts[done])
 

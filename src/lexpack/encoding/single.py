@@ -18,10 +18,13 @@ from lexpack.encoding.pretrained import Pretrained
 from lexpack.encoding.tokenizers import RULES, Tokenizer
 from lexpack.encoding.wordpiece import match_span
 from lexpack.runtime.buffers import Array
+from lexpack.runtime.intrinsics import WINDOW
 from lexpack.runtime.kernels import inline, kernel, specialised
 
 # Longer texts take the general path, which needs less memory for each byte.
 _LONGEST = 2**15
+# Follows each text, so that its last bytes too can be compared a window at a time.
+_MARGIN = bytes(WINDOW)
 _INT64 = np.dtype(np.int64)
 
 Single = Callable[[Any], Array | None]
@@ -53,7 +56,7 @@ def single_encoder(numberer: Numberer) -> Single:
         if len(data) > _LONGEST:
             return None
         work = empty(4 * (len(data) + spare), _INT64)
-        count = run(data, work)
+        count = run(data + _MARGIN, work)
         return work[:count] if count >= 0 else otherwise(text)
 
     return encode_text
@@ -100,7 +103,8 @@ def _encode_tokens(
 ) -> int:
     ids, starts, ends, word = _quarters(work)
     opened = used = _open_row(around, ids)
-    for token in range(cut_span(data, 0, len(data), roles, joining, literals, starts, ends, 0)):
+    size = len(data) - WINDOW
+    for token in range(cut_span(data, 0, size, roles, joining, literals, starts, ends, 0)):
         if cases is None:
             found = find_span(data, starts[token], ends[token], slots, stored, offsets)
         else:
@@ -129,7 +133,8 @@ def _encode_wordpiece(
 ) -> int:
     ids, starts, ends, word = _quarters(work)
     opened = used = _open_row(around, ids)
-    for piece in range(cut_span(data, 0, len(data), roles, joining, literals, starts, ends, 0)):
+    size = len(data) - WINDOW
+    for piece in range(cut_span(data, 0, size, roles, joining, literals, starts, ends, 0)):
         start, end = starts[piece], ends[piece]
         count = match_span(
             data, start, end, roles, lowercase, unk_id, slots, stored, offsets, word, ids, used
