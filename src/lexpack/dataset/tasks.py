@@ -83,7 +83,7 @@ class Scanner:
         block, spill = job
         rows = block.read()
         pieces: dict[str, Pieces] = {}
-        counts = {}
+        counts, waiting = {}, list[Array]()
         for name, columns in self.columns.items():
             for column, each in zip(
                 columns, scan(self.fields[name], rows.columns[name]), strict=True
@@ -92,7 +92,12 @@ class Scanner:
                     _check_aligned(each, pieces[column.follows], rows.origin)
                 pieces[column.name] = each
                 counts[column.name] = self._count(column, each, pieces)
-        held = Held([array for each in pieces.values() for array in each[:2]], spill)
+                # A single label's offsets only count the rows.
+                waiting += (
+                    each.ids,
+                    each.offsets[: 0 if column.kind == "label" else None].astype(np.int32),
+                )
+        held = Held(waiting, spill)
         size = len(pieces["input_ids"].offsets) - 1
         return Scanned(block.size, size, rows.skipped, rows.origin, counts, held)
 
