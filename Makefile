@@ -29,7 +29,7 @@ lint: $(VENV)/.installed-dev
 
 # make bench DATA=folder [ARGS="--only build"]
 bench: $(VENV)/.installed-bench $(TOKENIZERS_1)
-	PYTHONPATH=$(TOKENIZERS_1) $(BIN)/python -m benchmarks $(DATA) $(ARGS)
+	$(BIN)/python -m benchmarks $(DATA) --tokenizers $(TOKENIZERS_1) $(ARGS)
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)

@@ -1,14 +1,16 @@
-"""Runs the suites: each module in `benchmarks/suites` has a `run(bench)`."""
+"""Runs the suites, each in a process of its own. A suite is a module with a `run(bench)`."""
 
 import argparse
 import json
+import multiprocessing
 import pkgutil
+import sys
 import tempfile
-from importlib import import_module
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from benchmarks import suites
-from benchmarks.harness import Bench
+from benchmarks.harness import Bench, run_suite
 
 
 def main() -> None:
@@ -19,16 +21,24 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=7)
     parser.add_argument("--work", type=Path, default=Path("out/benchmarks"), help="for workloads")
     parser.add_argument("--json", type=Path, help="also write the results here")
+    parser.add_argument(
+        "--tokenizers", help="a folder with the tokenizers to time WordPiece beside"
+    )
     arguments = parser.parse_args()
 
     arguments.work.mkdir(parents=True, exist_ok=True)
-    results = []
+    results, path = [], list(sys.path)
     for name in arguments.only:
-        with tempfile.TemporaryDirectory(dir=arguments.work) as scratch:
+        # A spawned process inherits this. Other suites need the tokenizers that transformers pins.
+        is_replaced = name == "wordpiece" and arguments.tokenizers
+        sys.path[:] = [arguments.tokenizers, *path] if is_replaced else path
+        with (
+            tempfile.TemporaryDirectory(dir=arguments.work) as scratch,
+            ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process,
+        ):
             folders = (Path(each).resolve() for each in (arguments.data, arguments.work, scratch))
             bench = Bench(*folders, repeats=arguments.repeats)
-            import_module(f"benchmarks.suites.{name}").run(bench)
-            results += bench.results
+            results += process.submit(run_suite, name, bench).result()
         if arguments.json:
             arguments.json.write_text(json.dumps(results, indent=1), encoding="utf-8")
 

@@ -1,11 +1,13 @@
 """Timing several tools on one job, in turns, and keeping the results."""
 
 import gc
+import multiprocessing
 import statistics
 import tempfile
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -75,6 +77,13 @@ class Bench:
         """Report a figure that has no peer, such as memory or accuracy."""
         print(f"{job}: {value:,.2f} {unit}  {note}".rstrip(), flush=True)
         self.results.append({"job": job, "value": value, "unit": unit, "note": note})
+
+
+def run_suite(name: str, bench: Bench) -> list[dict[str, Any]]:
+    """Run one suite, and return its results."""
+    multiprocessing.set_start_method(None, force=True)  # The platform's default, as users have.
+    import_module(f"benchmarks.suites.{name}").run(bench)
+    return bench.results
 
 
 def seconds_of(tool: Callable[[], Any]) -> float:
