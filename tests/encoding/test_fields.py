@@ -121,6 +121,10 @@ def test_a_label_made_of_other_labels_needs_a_decision():
         ("z y x", "x z", "x z"),
         ("5 3 1", "1 5", "1 5"),
         ("5 3 1", "0 1", "5 3"),
+        ("1.0 2.0 2.5", "1.0 2.0", "1.0 2.0"),
+        ("1.0 2.0 3.0", "3 1.00", "3.0 1.0"),
+        ("1.0 2.0 3.0", "0 2", "1.0 3.0"),
+        ("z y x", "2.0 0.0", "x z"),
     ],
 )
 def test_labels_index_or_name_the_class_list(tmp_path, classes, labels, names):
@@ -140,10 +144,33 @@ def test_a_given_vocabulary_keeps_its_labels():
     assert extended.vocab["labels"].tokens == ["b", "c", "a"]
 
 
+def test_a_given_vocabulary_keeps_its_spelling_of_whole_numbers():
+    vocab = lexpack.build(labelled("0.5", "1.0")).vocab
+    assert label_names(lexpack.build(labelled("1.0"), vocab=vocab)) == ["1.0"]
+
+
+def test_limits_that_a_given_vocabulary_meets_may_stay():
+    options = {"max_size": 5, "specials": "last"}
+    vocab = lexpack.build(["a b c"], **options).vocab
+    assert lexpack.build(["c d"], vocab=vocab, **options).vocab == vocab
+    extended = lexpack.build(["c d"], vocab=vocab, extend=True, **options).vocab["tokens"]
+    assert extended.tokens == ["a", "b", "c", "<UNK>", "<PAD>", "d"]
+    for given, unmet in [(vocab, {"max_size": 2}), (lexpack.build(["a"]).vocab, options)]:
+        with pytest.raises(lexpack.InputError, match="used as it is"):
+            lexpack.build(["c d"], vocab=given, **unmet)
+
+
+@pytest.mark.parametrize("repeats", [1, 2])
+def test_a_column_of_identifiers_as_labels_gets_a_warning(caplog, repeats):
+    lexpack.build(labelled(*(f"id{number}" for number in range(1001))) * repeats)
+    assert ("--label" in caplog.text) == (repeats == 1)
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
         ({"fields": {"label": Label()}}, "no text"),
+        ({"fields": [Text()]}, "must be a dict"),
         ({"fields": {"text": "word"}}, "give lexpack.Text"),
         ({"fields": {"text": Text()}, "tokenizer": "char"}, "one or the other"),
         ({"fields": {"text": Text(), "label": Label(namespace="tokens")}}, "cannot share"),

@@ -34,7 +34,7 @@ def assert_equal_ids(name, texts, definition=None, **options):
     peer = library(definition or data.encoder.fields["text"].loaded.definition)
     expected = [row.ids for row in peer.encode_batch(texts)]
     assert [row["input_ids"].tolist() for row in data["train"]] == expected
-    assert [data.encoder.ids(text).tolist() for text in texts[:3000]] == expected[:3000]
+    assert [data.encoder.ids(text).tolist() for text in texts[:5000]] == expected[:5000]
     return data
 
 
@@ -62,6 +62,14 @@ def hub_definition(name):
 @given(texts=awkward, lowercase=st.booleans())
 def test_awkward_text_gets_the_librarys_ids(vocab_txt, texts, lowercase):
     assert_equal_ids(vocab_txt, texts, lowercase=lowercase)
+
+
+def test_literals_and_words_at_every_place_across_two_windows(vocab_txt):
+    pieces = ["[MASK]", "[MASK", "[[SEP]]", "[SEP][CLS]", "中", "é", "\x00", "\u3000", "<"]
+    fillers = [run[:size] for run in ("ab" * 70, "ab " * 50) for size in range(135)]
+    # The second row would complete a literal that the first leaves open.
+    texts = [text for f in fillers for p in pieces for text in (f + p, "]" + f + p + "b" * 64)]
+    assert_equal_ids(vocab_txt, texts)
 
 
 @pytest.mark.parametrize("lowercase", [False, True])

@@ -1,16 +1,20 @@
 """The compiled tokenizers against plain-Python models of them."""
 
+import re
 import string
 import sys
 import unicodedata
 from collections import Counter
 from itertools import groupby, pairwise
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import lexpack
+from lexpack.encoding.interning import _key
+from lexpack.runtime.kernels import kernel
 
 AWKWARD = (
     "aAbB zZ09,.!$'\t\n\x00\x0b\x1c\x85\xa0\u2028\u3000中文，。あア한éÉİıΣσςßẞȺ\u0301\u200d😀𠀀"
@@ -67,6 +71,51 @@ def test_every_way_of_encoding_new_text_agrees_with_a_build(name, train, new, lo
             assert all(served[key].tolist() == batch[key].tolist() for key in served)
 
 
+@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("lowercase", [False, True])
+def test_every_kind_of_piece_at_every_place_across_two_windows(name, lowercase):
+    # Text is compared 64 bytes at a time, and a row's window reaches into the next row.
+    pieces = [" ", ",", "é", "中", "𠀀", "😀", "\u3000", "\x00", "İΣ", "  .", "~"]
+    texts = [
+        "A" * before + piece + "z" * after
+        for before in range(135)
+        for piece in pieces
+        for after in (0, 1, 64)
+    ]
+    data = lexpack.build([(text, "x") for text in texts], tokenizer=name, lowercase=lowercase)
+    expected = [[t.lower() if lowercase else t for t in MODELS[name](text)] for text in texts]
+    assert rows(data) == expected
+    assert list(map(data.encoder.tokenize, texts)) == expected
+
+
+@pytest.mark.parametrize("name", MODELS)
+@given(parts=st.lists(st.tuples(st.text(AWKWARD, max_size=3), st.integers(1, 70)), max_size=12))
+def test_long_texts_match_the_model(name, parts):
+    text = "".join(part * times for part, times in parts)
+    data = lexpack.build([(text, "x"), (text[::-1], "x")], tokenizer=name)
+    assert rows(data) == [MODELS[name](text), MODELS[name](text[::-1])]
+    assert data.encoder.tokenize(text) == MODELS[name](text)
+
+
+@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("size", [2**15, 2**15 + 1, 2**17, 2**17 + 1])
+def test_rows_that_fill_their_scratch_space(name, size):
+    texts = ["", "," * size, "", "Ⱥ" * (size // 2), "a " * (size // 2), ""]
+    data = lexpack.build([(text, "x") for text in texts], tokenizer=name, lowercase=True)
+    expected = [[token.lower() for token in MODELS[name](text)] for text in texts]
+    assert rows(data) == list(map(data.encoder.tokenize, texts)) == expected
+
+
+@pytest.mark.parametrize("count", [65_535, 65_536, 65_537])
+def test_more_than_65535_distinct_characters(count):
+    text = "a中" + "".join(map(chr, range(0x10000, 0x10000 + count - 2)))
+    data = lexpack.build([(text + "a", "x")], tokenizer="char")
+    expected = [*range(2, count + 2), 2]
+    assert data["train"][0]["input_ids"].tolist() == expected
+    assert data.encoder.ids(text + "a").tolist() == expected
+    assert data.encoder.tokenize(text[-1] + "b") == [text[-1], "<UNK>"]
+
+
 def test_every_character_is_lowered_and_separated_as_python_does():
     known = [c for c in map(chr, range(0x20000)) if unicodedata.category(c) not in ("Cn", "Cs")]
     if sys.version_info >= (3, 14):  # Later versions of Unicode have capitals that ours lacks.
@@ -83,6 +132,12 @@ def test_tokens_that_differ_by_one_byte_or_by_length_stay_apart(tokens):
     assert len(data.vocab["tokens"]) == len(set(tokens)) + 2
 
 
+@kernel
+def keys_of(data, size, out):
+    for index in range(len(out)):
+        out[index, 0], out[index, 1] = _key(data, index * size, (index + 1) * size)
+
+
 def test_long_tokens_whose_hashes_collide_stay_apart():
     # The hash takes in 8 bytes at a time, so a second half can cancel a change to the first.
     spread, mask = 0x9E3779B97F4A7C15, 2**64 - 1
@@ -94,9 +149,15 @@ def test_long_tokens_whose_hashes_collide_stay_apart():
     target = state(b"aaaaaaaa") ^ int.from_bytes(b"bbbbbbbb", "little")
     halves = (b"%08d" % number for number in range(10**6))
     pairs = (half + (state(half) ^ target).to_bytes(8, "little") for half in halves)
-    twin = next(pair for pair in pairs if pair.isascii()).decode()
+    twin = next(pair for pair in pairs if re.fullmatch(rb"[^\x09-\x20\x80-\xff]+", pair)).decode()
     tokens = ["aaaaaaaabbbbbbbb", twin, "aaaaaaaabbbbbbbb"]
-    assert rows(lexpack.build([tokens])) == [tokens]
+    keys = np.zeros((2, 2), np.uint64)
+    keys_of(np.frombuffer("".join(tokens).encode(), np.uint8), 16, keys)
+    assert keys[0].tolist() == keys[1].tolist(), "the hash has changed, so these no longer collide"
+    data = lexpack.build([tokens], tokenizer="word")
+    assert rows(data) == [tokens]
+    assert data.encoder.tokenize(" ".join(tokens)) == tokens
+    assert lexpack.build([tokens[:1]], tokenizer="word").encoder.tokenize(twin) == ["<UNK>"]
 
 
 def test_more_than_65535_tokens_in_a_row_and_in_all():
@@ -150,7 +211,9 @@ def test_a_function_must_be_given_again_and_must_be_the_same(tmp_path):
     assert lexpack.load(tmp_path, tokenizer=at_bars).encoder.tokenize("C|z") == ["c", "<UNK>"]
 
 
-@pytest.mark.parametrize("tokenizer", [str.strip, len, lambda text: [1]])
+@pytest.mark.parametrize(
+    "tokenizer", [str.strip, len, lambda text: [1], lambda text: {"input_ids": [1]}]
+)
 def test_a_function_must_return_strings(tokenizer):
     with pytest.raises(lexpack.InputError, match="string"):
         lexpack.build(["a b"], tokenizer=tokenizer)
@@ -160,6 +223,15 @@ def test_a_function_must_return_strings(tokenizer):
 def test_the_encoder_refuses_what_is_not_a_list_of_texts(texts):
     with pytest.raises(lexpack.InputError):
         lexpack.build(["a"]).encoder(texts)
+
+
+def test_the_names_of_a_tables_columns_never_pass_for_texts():
+    import pandas as pd
+
+    data, table = lexpack.build(["a"]), {"text": ["a", "b"]}
+    for call, texts in [(data.encoder, pd.DataFrame(table)), (data.bow, table)]:
+        with pytest.raises(lexpack.InputError, match="one column"):
+            call(texts)
 
 
 def test_an_unknown_tokenizer_lists_the_choices():

@@ -75,7 +75,7 @@ class Padder:
             raise InputError(f"ngram_buckets is {ngram_buckets}; give at most {MOST_BUCKETS}.")
         if padding == "max_length" and max_length is None:
             raise InputError("padding is 'max_length', so give max_length too.")
-        self._include = (include,) if isinstance(include, str) else tuple(include)
+        self._include = (include,) if isinstance(include, str) else tuple(include or ())
         for name in self._include:
             check_choice("A name in include", name, ("lengths", "rows"))
         max_length = whole_or_none("max_length", max_length, 1)
@@ -160,12 +160,8 @@ class Padder:
             yield batch, first, last
 
     def _characters(self, stream: _Stream, found: Found, column: Column) -> _Stream:
-        text = self._texts[str(column.follows)]
-        spans, dtype, front = (
-            found.spans[column.name],
-            narrowest(column.size),
-            self._fronts[text.name],
-        )
+        text, dtype = self._texts[str(column.follows)], narrowest(column.size)
+        spans, front = found.spans[column.name], self._fronts[text.name]
         for batch, first, last in stream:
             count, width = batch[text.name].shape
             depth = self._char_width or filling.longest_token(spans, first, count, front, width)
@@ -175,12 +171,8 @@ class Padder:
             yield batch, first, last
 
     def _tags(self, stream: _Stream, found: Found, column: Column) -> _Stream:
-        text = self._texts[str(column.follows)]
-        spans, dtype, front = (
-            found.spans[column.name],
-            narrowest(column.size),
-            self._fronts[text.name],
-        )
+        text, dtype = self._texts[str(column.follows)], narrowest(column.size)
+        spans, front = found.spans[column.name], self._fronts[text.name]
         for batch, first, last in stream:
             tags = batch[column.name] = np.full(batch[text.name].shape, NO_TAG, _INT64)
             if not filling.fill_tags(

@@ -7,6 +7,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, cast
 
+import numpy as np
+
 from lexpack.batching.columns import Column
 from lexpack.encoding.encoder import Encoder
 from lexpack.encoding.fields import (
@@ -27,6 +29,7 @@ from lexpack.errors import InputError, check_choice, option, quote
 from lexpack.sources.model import Source
 from lexpack.sources.opening import SourceOptions, open_source
 from lexpack.store.manifest import FILE_NAME, json_checksum
+from lexpack.vocab.lexicon import Lexicon
 from lexpack.vocab.rules import Rules, VocabOptions, check_options, rules_for
 from lexpack.vocab.vocabulary import Vocabulary
 
@@ -86,7 +89,7 @@ class Recipe:
             "extend": self.extend,
             **self.reading,
         }
-        return cast(dict[str, Any], json.loads(json.dumps(settings)))
+        return cast(dict[str, Any], json.loads(json.dumps(settings, default=np.generic.item)))
 
 
 def make_recipe(
@@ -108,6 +111,8 @@ def make_recipe(
         namespaces = (c.namespace for c in encoder.columns if c.kind in ("tokens", "characters"))
         vocab = Vocabulary({namespace: encoder.vocab[namespace] for namespace in namespaces})
     if fields is not None:
+        if not isinstance(fields, Mapping):
+            raise InputError("fields must be a dict from names to fields, as {'text': Text()}.")
         _refuse_beside("fields", shorthand, _SHORTHAND)
     wanted = fields if fields is not None else _expand(encoder, **shorthand)
     requests = [request_for(name, field) for name, field in wanted.items()]
@@ -214,7 +219,18 @@ def _rules(
         if isinstance(field.loaded, Pretrained):
             _refuse_rules(rules[namespace], "an hf: tokenizer brings its own vocabulary")
         elif namespace in given and not extend:
+            rules[namespace] = _unmet(rules[namespace], given[namespace])
             _refuse_rules(rules[namespace], f"vocab is used as it is, unless {option('extend')}")
+    return rules
+
+
+def _unmet(rules: Rules, given: Lexicon) -> Rules:
+    """Drop a size limit and a place for the specials that the given lexicon already keeps to."""
+    size = len(given) - 2
+    if rules.max_size is not None and size <= rules.max_size:
+        rules = replace(rules, max_size=Rules.max_size)
+    if (given.unk_id, given.pad_id) == (size, size + 1):
+        rules = replace(rules, specials=Rules.specials)
     return rules
 
 

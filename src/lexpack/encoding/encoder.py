@@ -196,6 +196,9 @@ def _arrow(texts: "Texts | pa.Array") -> pa.Array:
     """Return valid strings, or lists of them, as an Arrow array."""
     if isinstance(texts, str | bytes) or not isinstance(texts, Iterable):
         raise InputError(f"Give a list of texts, not {quote(texts)}. For one text, pass [text].")
+    # A loop over one of these gives the names of its columns, which would pass for texts.
+    if isinstance(texts, Mapping) or getattr(texts, "ndim", 1) > 1:
+        raise InputError(f"Give one column of texts, not a whole {type(texts).__name__}.")
     if isinstance(texts, pa.Array | pa.ChunkedArray):
         if isinstance(texts, pa.Array) and texts.type in (pa.string(), pa.large_string()):
             texts.validate(full=True)

@@ -50,8 +50,8 @@ class Text:
             object.__setattr__(self, name, tuple(as_list(tokens)))
         checked_strings([*self.start, *self.end, self.namespace, self.character_namespace])
         for name in ("lowercase", "characters"):
-            if getattr(self, name) not in (None, True, False):
-                raise InputError(f"{name} is {quote(getattr(self, name))}; give true or false.")
+            if (value := getattr(self, name)) not in (None, True, False):
+                raise InputError(f"{name} is {quote(value)}; give true or false.")
 
     @cached_property
     def loaded(self) -> Tokenizer | Pretrained:

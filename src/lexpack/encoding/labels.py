@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
+from itertools import takewhile
 
 from lexpack.encoding.fields import Label, Target
 from lexpack.errors import InputError, option, quote
@@ -18,6 +19,7 @@ _INDEX = re.compile(r"-?[0-9]{1,30}")
 _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)")
 # How NumPy's savetxt and spreadsheets can write a number.
 _EXPONENT = re.compile(r"[+-]?[0-9](\.[0-9]+)?[eE][+-][0-9]{2}")
+_MANY_CLASSES = 1000
 
 
 @dataclass
@@ -49,7 +51,7 @@ def number_labels(
     A `given` lexicon keeps its ids, and gains classes only with `extend`.
     """
     known = [*(classes.names if classes else ()), *(given or ())]
-    names = _merge_case(_cleaned(sightings), sightings, known, field.case)
+    names = _merge_case(_cleaned(sightings, known), sightings, known, field.case)
     if isinstance(field, Label) and not field.compound:
         _refuse_several(names, sightings, known, classes)
     if classes is not None:
@@ -72,19 +74,38 @@ def number_labels(
             ", ".join(map(quote, untrained[:5])) + ", ..." * (len(untrained) > 5),
             first[untrained[0]].place,
         )
+    if len(first) > max(_MANY_CLASSES, sum(seen.count for seen in sightings) // 2):
+        log.warning(
+            "Most rows have a label of their own, such as %s. Choose the column with %s.",
+            quote(names[0]),
+            option("label"),
+        )
     pad_id, unk_id = (given.pad_id, given.unk_id) if given else (None, None)
     lexicon = Lexicon(ids, counts=counts, pad_id=pad_id, unk_id=unk_id)
     return lexicon, [ids[name] for name in names]
 
 
-def _cleaned(sightings: Sequence[Sighting]) -> list[str]:
-    """Trim each label, and undo a spreadsheet's `1.0` where all are whole numbers."""
+def _cleaned(sightings: Sequence[Sighting], known: Collection[str]) -> list[str]:
+    """Trim each label, and undo a spreadsheet's `1.0` where all are whole numbers.
+
+    Numbers that all name `known` classes get those classes' own spelling.
+    """
     names = [seen.written.strip() for seen in sightings]
     if "" in names:
         raise InputError(f"{sightings[names.index('')].place}: a label is empty. Fill it in.")
-    plain = (f"{Decimal(name):f}" if _EXPONENT.fullmatch(name) else name for name in names)
-    wholes = [match[1] for match in map(_WHOLE.fullmatch, plain) if match]
-    return wholes if len(wholes) == len(names) else names
+    wholes = list(takewhile(bool, map(_whole, names)))
+    if len(wholes) < len(names) or set(known).issuperset(names):
+        return names
+    spellings = {_whole(name): name for name in known}
+    if spellings.keys() >= set(wholes):
+        return [spellings[whole] for whole in wholes]
+    return wholes
+
+
+def _whole(name: str) -> str:
+    """Return a whole number without its decimals or exponent, and nothing for any other name."""
+    match = _WHOLE.fullmatch(f"{Decimal(name):f}" if _EXPONENT.fullmatch(name) else name)
+    return match[1] if match else ""
 
 
 def _merge_case(

@@ -1,7 +1,7 @@
 """Tokenizers whose vocabulary is counted from the data."""
 
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
@@ -86,8 +86,9 @@ class Tokenizer:
 
 
 def _listed(tokens: Iterable[str]) -> list[str]:
-    if isinstance(tokens, str) or not isinstance(tokens, Iterable):
+    if isinstance(tokens, str | Mapping) or not isinstance(tokens, Iterable):
         raise InputError(
-            f"The tokenizer returned {quote(tokens)}; it must return a list of strings."
+            f"The tokenizer returned {quote(tokens)}; it must return a list of strings. "
+            "For a Hugging Face tokenizer, give hf:NAME_OR_PATH."
         )
     return list(tokens)
