@@ -90,6 +90,19 @@ def test_a_missing_extra_gives_its_install_command(cli, tmp_path, monkeypatch):
     assert 'pip install "lexpack[jieba]"' in err
 
 
+@pytest.mark.parametrize("address", ["", "127.0.0.1", "127.0.0.1:port"])
+def test_a_malformed_scheduler_address_is_one_message(cli, tmp_path, address):
+    code, _, err = cli("build", SAMPLE, tmp_path, "--scheduler", address)
+    assert (code, "tcp://HOST:PORT" in err) == (1, True)
+
+
+def test_a_pipe_gets_utf_8_whatever_the_code_page(tmp_path):
+    lexpack.build(["中"], tmp_path)
+    command = [sys.executable, "-m", "lexpack", "show", tmp_path]
+    shown = subprocess.check_output(command, env={**os.environ, "PYTHONIOENCODING": "cp1252"})
+    assert shown.decode().strip() == "中"
+
+
 @pytest.mark.skipif(os.name != "posix", reason="needs a pseudo-terminal")
 def test_a_terminal_gets_progress_bars(tmp_path):
     reader, terminal = os.openpty()

@@ -1,6 +1,7 @@
 """Kills, full disks, interrupts, races and damage: the old version or the new one is whole."""
 
 import contextlib
+import errno
 import itertools
 import json
 import os
@@ -12,10 +13,12 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import pytest
+from filelock import FileLock
 from hypothesis import given
 from hypothesis import strategies as st
 
 import lexpack
+from lexpack.dataset import passes
 from lexpack.sample import SAMPLE
 from lexpack.store.manifest import checksum, json_checksum, read_manifest
 
@@ -123,6 +126,40 @@ def test_of_two_different_first_builds_one_wins(tmp_path, versions):
     errors = [run.exception() for run in runs]
     assert {type(error) for error in errors} == {type(None), lexpack.ConflictError}
     assert tokens(lexpack.load(tmp_path / "o")) == versions[errors.index(None)]
+
+
+def test_a_build_outlasts_a_first_one_that_fails_and_takes_the_folder_away(tmp_path, monkeypatch):
+    out, acquire, calls = tmp_path / "out", FileLock.acquire, itertools.count()
+
+    def acquire_as_the_folder_goes(lock, **options):
+        if next(calls) == 0:
+            out.rmdir()
+            raise FileNotFoundError(errno.ENOENT, "No such file or directory")
+        return acquire(lock, **options)
+
+    monkeypatch.setattr(FileLock, "acquire", acquire_as_the_folder_goes)
+    assert len(lexpack.build(["a"], out)["train"]) == 1
+
+
+def test_a_full_disk_is_named(tmp_path, monkeypatch, cli):
+    def fail(descriptor):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", fail)
+    code, _, err = cli("build", SAMPLE, tmp_path / "out")
+    assert code == 1
+    assert f"No space left on device: {str(tmp_path / 'out')!r}" in err
+
+
+def test_waiting_ids_that_are_cut_short_stop_the_build(tmp_path, monkeypatch):
+    def cutting(text):
+        for path in tmp_path.glob("*/*.waiting"):
+            path.write_bytes(path.read_bytes()[:-4])
+        return [text]
+
+    monkeypatch.setattr(passes, "HELD_BYTES", 0)
+    with pytest.raises(lexpack.DamagedError, match="cut short"):
+        lexpack.build({"train": ["a", "b"], "dev": ["a"]}, tmp_path, tokenizer=cutting)
 
 
 @pytest.fixture

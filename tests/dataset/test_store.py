@@ -6,6 +6,7 @@ import pickle
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 
 import lexpack
@@ -139,6 +140,25 @@ def test_rows_in_memory_and_functions_are_compared_by_their_result(source, out, 
     lexpack.build(source, tmp_path / "function", tokenizer=str.split)
     with pytest.raises(lexpack.ConflictError, match="tokens have changed"):
         lexpack.build(source, tmp_path / "function", tokenizer=list)
+
+
+def test_equal_rows_are_the_same_build_however_they_are_sharded(monkeypatch, out):
+    rows = [(f"word {number}", "x") for number in range(3000)]
+    lexpack.build(rows, out)
+    before = snapshot(out)
+    monkeypatch.setattr(workers, "THREAD_BLOCK_BYTES", 5000)
+    monkeypatch.setattr(passes, "LEAST_SHARD_BYTES", 1)
+    monkeypatch.setattr(passes, "_MOST_SHARD_BYTES", 1)
+    assert len(lexpack.build(rows)["train"].shards) > 1
+    lexpack.build(rows, out)
+    with pytest.raises(lexpack.ConflictError, match="rows"):
+        lexpack.build([*rows[:-1], ("2999 word", "x")], out)
+    assert snapshot(out) == before
+
+
+def test_numpy_numbers_are_the_same_settings_as_pythons(out):
+    lexpack.build(SAMPLE / "train.txt", out, dev=np.float32(0.25), seed=np.int64(3))
+    assert lexpack.build(SAMPLE / "train.txt", out, dev=0.25, seed=3).settings["seed"] == 3
 
 
 def test_a_source_that_changes_during_the_build_is_refused(source, out):

@@ -1,6 +1,7 @@
 """The `lexpack` program: its commands, and how a failure reaches the user."""
 
 import gc
+import io
 import sys
 from collections.abc import Sequence
 from typing import Annotated
@@ -60,6 +61,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
 def program() -> None:
     """Run as a process, without collecting garbage among imports and at exit: that is slow."""
     gc.set_threshold(200_000)
+    if isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.isatty():
+        sys.stdout.reconfigure(encoding="utf-8")  # On Windows a pipe may not take Chinese.
     try:
         main()
     finally:

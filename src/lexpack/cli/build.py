@@ -9,6 +9,7 @@ import typer
 import lexpack
 from lexpack.cli.options import SOURCE_FLAGS, flag, with_flags
 from lexpack.cli.terminal import JsonFlag, OverwriteFlag, print_json, print_table, printable
+from lexpack.errors import InputError, quote
 from lexpack.runtime.extras import require
 
 _FLAGS = (
@@ -77,5 +78,10 @@ def build(
 def _executor(scheduler: str | None) -> AbstractContextManager[Any]:
     if scheduler is None:
         return nullcontext()
-    client: AbstractContextManager[Any] = require("distributed", "dask").Client(scheduler)
+    distributed = require("distributed", "dask")
+    try:
+        distributed.comm.get_address_host_port(scheduler)
+    except ValueError as error:
+        raise InputError(f"--scheduler is {quote(scheduler)}; give tcp://HOST:PORT.") from error
+    client: AbstractContextManager[Any] = distributed.Client(scheduler)
     return client

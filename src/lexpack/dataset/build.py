@@ -5,6 +5,8 @@ from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
+
 from lexpack.batching.columns import schema_of
 from lexpack.dataset.changes import Fingerprints, setting_changes, source_changes
 from lexpack.dataset.dataset import KIND, Dataset, describe
@@ -18,7 +20,7 @@ from lexpack.files.opening import StrPath
 from lexpack.runtime.parallel import threads
 from lexpack.runtime.progress import log
 from lexpack.sources.model import ColumnKey
-from lexpack.store.manifest import MANIFEST, json_checksum
+from lexpack.store.manifest import MANIFEST
 from lexpack.store.publishing import Draft, publishing
 from lexpack.store.reading import Stored
 from lexpack.store.shards import Shards
@@ -181,13 +183,20 @@ def _publish(
         saving = pool.submit(passes.encoder.save, draft.folder)
         shards = passes.make_shards()
     entries = [*(entry for split in shards.values() for entry in split), *saving.result()]
-    if protected and set(entries) != set(protected.files.values()):
-        raise _conflict(protected.root, ["the rows or their tokens have changed"])
     splits = {name: (passes.columns(name), (e.name for e in each)) for name, each in shards.items()}
     content = {**describe(passes.encoder.columns, splits), **origin}
-    if protected and json_checksum(protected.content) == json_checksum(content):
+    if protected and _substance(protected) != _substance(draft.preview(content, entries)):
+        raise _conflict(protected.root, ["the rows or their tokens have changed"])
+    if protected and protected.content["sources"] == origin["sources"]:
         return protected
     return draft.commit(content, entries)
+
+
+def _substance(stored: Stored) -> tuple[Any, ...]:
+    """Return a dataset's rows and its other files, apart from where its shards were cut."""
+    splits = {name: corpus.shards for name, corpus in Dataset.open(stored).items()}
+    rows = {name: pa.Table.from_batches(each, each.schema) for name, each in splits.items()}
+    return rows, {entry for entry in stored.files.values() if entry.rows is None}
 
 
 def _conflict(root: Path, changes: Sequence[str]) -> ConflictError:

@@ -15,7 +15,7 @@ from lexpack.batching.columns import Column, schema_of
 from lexpack.encoding.arrays import Numbering, finish, scan
 from lexpack.encoding.fields import Field
 from lexpack.encoding.pieces import Pieces, count_rows, count_types, first_positions
-from lexpack.errors import InputError
+from lexpack.errors import DamagedError, InputError
 from lexpack.runtime.buffers import Array, Ragged
 from lexpack.sources.model import Block, Origin
 from lexpack.store.manifest import FileEntry
@@ -37,7 +37,10 @@ class Held:
         if self._path is None:
             return self._arrays
         with self._path.open("rb") as file:
-            return [np.fromfile(file, dtype, count) for dtype, count in self._shapes]
+            arrays = [np.fromfile(file, dtype, count) for dtype, count in self._shapes]
+        if [(array.dtype, len(array)) for array in arrays] != self._shapes:
+            raise DamagedError(f"{self._path} was cut short during the build. Build again.")
+        return arrays
 
     def discard(self) -> None:
         self._arrays = ()

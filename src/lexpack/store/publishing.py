@@ -4,10 +4,11 @@ A version is written into a draft folder, which is then renamed. Replacing the m
 current, in one step. A lock keeps writers apart; readers take none.
 """
 
+import errno
 import secrets
 import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +33,7 @@ _LOCK = ".lexpack.lock"
 _DRAFT_PREFIX = ".lexpack-draft-"
 # Each data folder lists its own files, so that clearing it never takes one that a user put there.
 _LISTING = ".files"
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def write_file(folder: Path, name: str, content: Any) -> FileEntry:
@@ -50,6 +52,10 @@ class Draft:
         self._tag = secrets.token_hex(8)
         self.folder = root / f"{_DRAFT_PREFIX}{self._tag}"
         self.folder.mkdir()
+
+    def preview(self, content: dict[str, Any], files: Iterable[FileEntry]) -> Stored:
+        """Open what `commit` would publish. Let go of it before committing."""
+        return Stored(self._root, Manifest(self._kind, self.folder.name, content, tuple(files)))
 
     def commit(self, content: dict[str, Any], files: Iterable[FileEntry]) -> Stored:
         """Make this draft the current version, and open it."""
@@ -86,6 +92,10 @@ def publishing(root: Path, kind: str, *, overwrite: bool) -> Iterator[Draft]:
             _sweep(root)
             try:
                 yield Draft(root, kind)
+            except OSError as error:
+                if error.errno in _NO_ROOM:
+                    error.filename = str(root)  # A failed write names no file.
+                raise
             finally:
                 _sweep(root)
                 if is_new and not (root / MANIFEST).exists():
@@ -97,19 +107,18 @@ def publishing(root: Path, kind: str, *, overwrite: bool) -> Iterator[Draft]:
                 root.rmdir()
 
 
-@contextmanager
-def _locked(root: Path) -> Iterator[None]:
-    root.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(root / _LOCK)
+def _locked(root: Path, retries: int = 20) -> AbstractContextManager[Any]:
     try:
-        lock.acquire(blocking=False)
-    except Timeout:
+        root.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(root / _LOCK)
+        with suppress(Timeout):
+            return lock.acquire(blocking=False)
         log.info("Waiting for another process that is writing %s.", root)
-        lock.acquire()
-    try:
-        yield
-    finally:
-        lock.release()
+        return lock.acquire()
+    except (FileExistsError, FileNotFoundError):
+        if not retries:
+            raise
+    return _locked(root, retries - 1)  # A first writer that fails takes the folder away.
 
 
 def _check_replaceable(root: Path, kind: str, overwrite: bool) -> None:
