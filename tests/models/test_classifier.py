@@ -167,6 +167,15 @@ def test_a_dataset_with_other_ids_is_refused(model, options):
         model.evaluate(lexpack.build(SAMPLE, **options)["test"])
 
 
+def test_a_table_is_not_taken_for_its_column_names(model):
+    import pandas as pd
+
+    for table in ({"text": ["a", "b"]}, pd.DataFrame({"text": ["a", "b"]})):
+        with pytest.raises(InputError, match="whole table"):
+            model.predict(table)
+        assert len(model.predict(table["text"])) == 2
+
+
 def test_raw_and_built_data_score_alike(model, data):
     expected = model.evaluate(data["test"]).to_json()
     for same in (SAMPLE, SAMPLE / "test.txt", data, lexpack.build(SAMPLE)):

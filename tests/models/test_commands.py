@@ -1,6 +1,7 @@
 import gzip
 import io
 import json
+import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -58,6 +59,29 @@ def test_mistakes_get_one_message(cli, model, tmp_path):
         assert message in run.err
 
 
+def test_a_refused_dataset_is_told_how_it_differs(cli, tmp_path):
+    cli("build", SAMPLE, tmp_path / "data")
+    cli("train", SAMPLE, tmp_path / "model")
+    message = cli("evaluate", tmp_path / "model", tmp_path / "data").err
+    assert re.search("it has .* basic tokens with case kept, and the model .* lower case", message)
+
+
+@pytest.mark.parametrize(("name", "extra"), [("textcnn", "torch"), ("bert", "bert")])
+def test_a_missing_extra_is_named_whole(name, extra, tmp_path):
+    code = "import sys; sys.modules['torch'] = None; from lexpack.cli.app import main; main()"
+    command = [sys.executable, "-c", code, "train", SAMPLE, tmp_path, "--model", name]
+    error = subprocess.run(command, capture_output=True, text=True).stderr
+    assert error == f'Error: This needs torch. Install it with: pip install "lexpack[{extra}]"\n'
+
+
+def test_any_model_runs_on_the_cpu(cli, model, tmp_path):
+    (tmp_path / "texts.csv").write_text("cat\n")
+    run = cli("predict", model, tmp_path / "texts.csv", "--device", "cpu")
+    assert run.out == "猫\n"
+    assert "Each whole line" in run.err
+    assert cli("predict", model, tmp_path / "texts.csv", "--device", "cuda").code == 1
+
+
 def test_many_labels_get_a_list_of_confusions(cli, tmp_path):
     (tmp_path / "rows.tsv").write_text(
         "".join(f"some text {n // 2}\t{n % 40}\n" for n in range(120))
@@ -70,6 +94,7 @@ def test_many_labels_get_a_list_of_confusions(cli, tmp_path):
     ("text", "expected"),
     [
         ("", []),
+        ("狗在叫\r\rcat\r", [DOG, "猫", "猫"]),
         ("\n\n", ["猫", "猫"]),
         ("狗在叫\n\ncat\n", [DOG, "猫", "猫"]),
         ("\ufeff狗在叫\r\n \r\n狗在叫", [DOG, "猫", DOG]),

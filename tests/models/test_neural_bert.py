@@ -45,6 +45,16 @@ def test_a_dataset_needs_the_models_tokenizer(tmp_path, caplog):
     assert "knows no capitals" in caplog.text
 
 
+def test_a_dataset_whose_capitals_became_unknown_is_refused(tmp_path, capfd):
+    tiny = tiny_transformer(tmp_path / "tiny")
+    rows, options = [*SOURCE["train"], ("NBA", "sport")], {**bert_options(tiny), "epochs": 1}
+    with pytest.raises(InputError, match=r"knows no capitals.*--lowercase"):
+        Classifier.train(lexpack.build(rows, tokenizer=f"hf:{tiny}"), **options)
+    capfd.readouterr()
+    Classifier.train(lexpack.build(rows, tokenizer=f"hf:{tiny}", lowercase=True), **options)
+    assert "Loading weights" not in capfd.readouterr().err
+
+
 def test_max_length_must_fit_the_model(tmp_path):
     tiny = tiny_transformer(tmp_path / "tiny")
     with pytest.raises(InputError, match="reads at most 24"):

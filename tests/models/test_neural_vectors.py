@@ -40,17 +40,12 @@ def test_a_matrix_is_aligned_by_token_and_chooses_the_tokenizer(tmp_path):
     assert rows["球"].any()
 
 
-def test_a_matrix_alone_must_be_in_the_order_of_the_ids(tmp_path):
-    data = lexpack.build(SOURCE)
-    (tmp_path / "words.vec").write_text("球 1 2 3\n学 4 5 6\n", encoding="utf-8")
-    lexpack.load_vectors(tmp_path / "words.vec", data.vocab["tokens"]).save(tmp_path / "own.npy")
-    rows = start_of(data, tmp_path / "model", vectors=tmp_path / "own.npy")
-    assert rows["学"].tolist() == [4, 5, 6]
-    for tokens in (data.vocab["tokens"].tokens[2:], "学"):
-        (folder := tmp_path / str(len(tokens))).mkdir()
-        vectors = matrix_with(tokens, folder)["vectors"]
-        with pytest.raises(InputError, match=r"not made for this vocabulary.*--vectors-vocab"):
-            start_of(data, tmp_path / "other", vectors=vectors)
+def test_a_matrix_alone_is_refused_even_at_the_right_size(tmp_path):
+    data = lexpack.build(SOURCE, specials="last")
+    vectors = matrix_with(data.vocab["tokens"].tokens[-3::-1], tmp_path)["vectors"]
+    for source in (data, SOURCE):
+        with pytest.raises(InputError, match=r"which token each row is for.*--vectors-vocab"):
+            start_of(source, tmp_path / "model", vectors=vectors)
 
 
 def test_a_vocabulary_must_fit_its_matrix_and_the_data(tmp_path):
@@ -64,9 +59,12 @@ def test_a_vocabulary_must_fit_its_matrix_and_the_data(tmp_path):
         start_of(SOURCE, tmp_path / "model", vectors_vocab=options["vectors_vocab"])
 
 
-def test_a_matrix_alone_fits_the_raw_source_of_its_dataset(tmp_path):
+def test_a_dataset_names_the_rows_of_its_matrix(tmp_path):
     source = [("Cup final", "sport"), ("cup Exam exam", "school")]
+    data = lexpack.build(source, tmp_path / "data")
     (tmp_path / "words.vec").write_text("Exam 1 2 3\ncup 4 5 6\n")
-    vectors = lexpack.load_vectors(tmp_path / "words.vec", lexpack.build(source).vocab["tokens"])
-    vectors.save(tmp_path / "own.npy")
-    assert start_of(source, tmp_path / "model", vectors=tmp_path / "own.npy")["cup"][0] == 4
+    lexpack.load_vectors(tmp_path / "words.vec", data.vocab["tokens"]).save(tmp_path / "own.npy")
+    options = {"vectors": tmp_path / "own.npy", "vectors_vocab": data.path}
+    for name, given in ("built", data), ("raw", source):
+        rows = start_of(given, tmp_path / name, **options)
+        assert [rows["Exam"][0], rows["cup"][0]] == [1, 4]

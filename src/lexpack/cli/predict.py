@@ -13,10 +13,11 @@ import typer
 
 import lexpack
 from lexpack.cli.evaluate import DeviceOption, ModelArgument
-from lexpack.cli.terminal import JsonFlag, printable
+from lexpack.cli.terminal import JsonFlag, note, printable
 from lexpack.errors import InputError, option, quote
 from lexpack.files.opening import open_binary
 
+_TABLES = (".csv", ".tsv", ".json", ".jsonl")
 _READ_SIZE = 1 << 20
 _LONGEST_LINE = 64 << 20
 
@@ -38,6 +39,8 @@ def predict(
     is_piped = file is None or str(file) == "-"
     with nullcontext(sys.stdin.buffer) if is_piped else open_binary(Path(str(file))) as stream:
         classifier = lexpack.Classifier.load(model, device=device)
+        if file is not None and file.suffix.lower() in _TABLES:
+            note(f"Each whole line of {file} is one text: no column is chosen, no header skipped.")
         shown = cache(printable)
         for texts in _arriving_lines(stream, encoding, "standard input" if is_piped else str(file)):
             if as_json:
@@ -91,6 +94,8 @@ def _arriving_lines(stream: Any, encoding: str, name: str) -> Iterator[list[str]
         unfinished += text
         if "\n" in text or (has_ended and unfinished):
             whole = unfinished if done else unfinished.removeprefix("\ufeff")
+            if not done and "\n" not in whole:  # Old Macs and their spreadsheets end lines so.
+                whole = whole.removesuffix("\r").replace("\r", "\n")
             lines = whole.replace("\r\n", "\n").split("\n")
             unfinished = lines.pop() if "\n" in text else ""
             yield lines

@@ -7,7 +7,7 @@ import typer
 
 import lexpack
 from lexpack.cli.options import SOURCE_FLAGS, flag, with_flags
-from lexpack.cli.terminal import JsonFlag, OverwriteFlag, print_json, printable
+from lexpack.cli.terminal import JsonFlag, OverwriteFlag, note, print_json, printable
 
 _FLAGS = (
     flag("epochs", int, "The most passes over the data.", "N"),
@@ -16,7 +16,7 @@ _FLAGS = (
     flag("max_length", int, "Cut texts to this many tokens (textcnn, bert).", "N"),
     flag("device", str, "cpu, cuda, ... By default a GPU if there is one (textcnn, bert).", "NAME"),
     flag("vectors", Path, "A vector file or a saved matrix to start from (textcnn).", "PATH"),
-    flag("vectors_vocab", Path, "The vocabulary that goes with that matrix (textcnn).", "PATH"),
+    flag("vectors_vocab", Path, "The dataset or vocabulary of that matrix (textcnn).", "PATH"),
     flag("pretrained", str, "The name or folder of the model to fine-tune (bert).", "NAME"),
     flag("tokenizer", str, "basic, char, word, jieba or hf:NAME_OR_PATH.", "NAME"),
     flag("lowercase", bool, "Lower-case the tokens. By default, as suits the model."),
@@ -52,3 +52,5 @@ def train(
     measure = "Exact matches" if trained.multi_label else "Accuracy"
     for split, accuracy in summary["accuracy"].items():
         print(f"{measure} on {split}: {accuracy:.2%}")
+    if not summary["accuracy"]:
+        note("There is no dev or test split to score. --test 0.1 sets one aside from a raw source.")

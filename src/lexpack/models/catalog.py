@@ -2,25 +2,26 @@
 
 import math
 from collections.abc import Mapping
-from importlib import import_module
 from numbers import Real
 from typing import Any, cast
 
 from lexpack.errors import InputError, check_choice, check_whole, option, quote
 from lexpack.models.model import Model, ModelOptions
+from lexpack.runtime.extras import require
 
+# Each model's module, class and extra.
 _HOMES = {
-    "fasttext": ("linear.fasttext", "FastText"),
-    "textcnn": ("neural.textcnn", "TextCNN"),
-    "bert": ("neural.bert", "Bert"),
+    "fasttext": ("linear.fasttext", "FastText", ""),
+    "textcnn": ("neural.textcnn", "TextCNN", "torch"),
+    "bert": ("neural.bert", "Bert", "bert"),
 }
 
 
 def model_type(name: str) -> type[Model]:
     """Import a model, and with it any library that only it needs."""
     check_choice("model", name, _HOMES)
-    module, attribute = _HOMES[name]
-    return cast(type[Model], getattr(import_module(f"lexpack.models.{module}"), attribute))
+    module, attribute, extra = _HOMES[name]
+    return cast(type[Model], getattr(require(f"lexpack.models.{module}", extra), attribute))
 
 
 def checked_options(name: str, given: Mapping[str, Any]) -> ModelOptions:
@@ -30,6 +31,8 @@ def checked_options(name: str, given: Mapping[str, Any]) -> ModelOptions:
         if (value := given.get(key)) is None:
             continue
         if key not in taken:
+            if (key, str(value)) == ("device", "cpu"):
+                continue  # That is where a model without the option runs.
             raise InputError(
                 f"The {name} model does not take {option(key)}; it takes "
                 f"{', '.join(sorted(taken))}. Leave it out, or choose another {option('model')}."

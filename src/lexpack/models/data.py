@@ -14,7 +14,7 @@ from lexpack.dataset.dataset import load
 from lexpack.encoding.encoder import Encoder
 from lexpack.errors import InputError, check_choice, option, quote
 from lexpack.models.model import Model, ModelOptions, Task
-from lexpack.models.targets import is_multi_label, lexicon_of
+from lexpack.models.targets import is_multi_label, lexicon_of, text_field
 from lexpack.runtime.buffers import Array
 from lexpack.runtime.progress import log
 from lexpack.store.manifest import stored_kind
@@ -120,8 +120,16 @@ def check_same_ids(corpus: Corpus, encoder: Encoder) -> None:
     if corpus.encoder is not encoder and corpus.encoder.identity != encoder.identity:
         raise InputError(
             f"The {corpus.name} split was built with another vocabulary or tokenizer than the "
-            "model's, so its ids stand for other tokens. Give the raw text that it was built from."
+            f"model's, so its ids stand for other tokens: it has {_described(corpus.encoder)}, and "
+            f"the model {_described(encoder)}. Give the raw text that it was built from, or train "
+            "on this dataset."
         )
+
+
+def _described(encoder: Encoder) -> str:
+    tokenizer, size = text_field(encoder).loaded, len(lexicon_of("input_ids", encoder))
+    case = "in lower case" if tokenizer.lowercase else "with case kept"
+    return f"{size:,} {tokenizer.name} tokens {case}"
 
 
 def match_labels(corpus: Corpus, used: Array, encoder: Encoder) -> tuple[list[str], Array]:

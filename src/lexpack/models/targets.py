@@ -6,6 +6,7 @@ import numpy as np
 
 from lexpack.dataset.corpus import Corpus
 from lexpack.encoding.encoder import Encoder
+from lexpack.encoding.fields import Text
 from lexpack.runtime.buffers import Array
 from lexpack.vocab.lexicon import Lexicon
 
@@ -13,6 +14,10 @@ from lexpack.vocab.lexicon import Lexicon
 def lexicon_of(name: str, encoder: Encoder) -> Lexicon:
     """Return what the ids in the column of that name stand for."""
     return encoder.vocab[{column.name: column.namespace for column in encoder.columns}[name]]
+
+
+def text_field(encoder: Encoder) -> Text:
+    return next(field for field in encoder.fields.values() if isinstance(field, Text))
 
 
 def is_multi_label(encoder: Encoder) -> bool:

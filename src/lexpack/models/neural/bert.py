@@ -6,8 +6,8 @@ from typing import Any, ClassVar, Self
 
 from torch import Tensor
 
+from lexpack.dataset.corpus import Corpus
 from lexpack.encoding.encoder import Encoder
-from lexpack.encoding.fields import Text
 from lexpack.encoding.hub import find_definition, has_capitals
 from lexpack.encoding.pretrained import Pretrained, from_json
 from lexpack.errors import InputError, option
@@ -23,6 +23,7 @@ from lexpack.models.neural.network import (
     text_column,
 )
 from lexpack.models.neural.training import fit
+from lexpack.models.targets import text_field
 from lexpack.runtime.buffers import Array
 from lexpack.runtime.progress import log
 
@@ -74,7 +75,7 @@ class Bert(NetworkModel):
     def train(cls, task: Task, options: ModelOptions) -> Self:
         name = fspath(options.get("pretrained", _DEFAULT_PRETRAINED))
         device, encoder = choose_device(options.get("device")), task.train.encoder
-        _check_tokenizer(encoder, name)
+        _check_tokenizer(task.train, name)
         with seeded(task.seed, device):
             body = pretrained.open_encoder(name)
             if len(body.get_input_embeddings().weight) < text_column(encoder).size:
@@ -124,9 +125,9 @@ def _tokenizer_of(name: str) -> Pretrained:
     return from_json(find_definition(name))
 
 
-def _check_tokenizer(encoder: Encoder, name: str) -> None:
+def _check_tokenizer(corpus: Corpus, name: str) -> None:
     """Refuse ids that mean something else to the model than they do to the dataset."""
-    ours = next(field for field in encoder.fields.values() if isinstance(field, Text)).loaded
+    ours = text_field(corpus.encoder).loaded
     tokens = _tokenizer_of(name).lexicon.tokens
     if not isinstance(ours, Pretrained) or ours.lexicon.tokens != tokens:
         raise InputError(
@@ -134,8 +135,10 @@ def _check_tokenizer(encoder: Encoder, name: str) -> None:
             f"build the dataset with --tokenizer hf:{name}, or give {option('pretrained')} the "
             "model whose tokenizer it has."
         )
-    if not ours.lowercase and not has_capitals(tokens):
-        log.warning(
-            f"{name} knows no capitals and the dataset keeps them, so words that have any are "
-            f"unknown. Build it with {option('lowercase')}."
-        )
+    if ours.lowercase or has_capitals(tokens):
+        return
+    cause = f"{name} knows no capitals and the data keeps them, so words that have any are unknown."
+    remedy = f"Train from the raw text, or build the dataset with {option('lowercase')}."
+    if any(ours.lexicon.unk_id in block.values for block in corpus.blocks()):
+        raise InputError(f"{cause} {remedy}")
+    log.warning("%s No training row has one, but new texts may. %s", cause, remedy)

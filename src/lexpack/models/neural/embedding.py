@@ -24,9 +24,8 @@ _RANDOM_SPREAD = 0.1
 
 def settings_for_vectors(options: ModelOptions) -> dict[str, Any]:
     """Return the keywords of `lexpack.build` that give tokens like those that have vectors."""
-    if "vectors_vocab" not in options:
-        # A matrix alone goes by id, so the ids must be those that `lexpack build` would give.
-        return {} if _is_matrix(options) else {"lowercase": True, "max_size": _MOST_TOKENS}
+    if not _has_matrix(options):
+        return {"lowercase": True, "max_size": _MOST_TOKENS}
     lexicon = _matrix_lexicon(options)
     tokens = lexicon.decode(np.flatnonzero(ordinary_ids(lexicon)))
     settings: dict[str, Any] = {"lowercase": not has_capitals(tokens), "max_size": _MOST_TOKENS}
@@ -37,29 +36,34 @@ def settings_for_vectors(options: ModelOptions) -> dict[str, Any]:
 
 def starting_embedding(lexicon: Lexicon, options: ModelOptions, seed: int) -> Array:
     """Return a float32 row for each id: random, from a vector file, or from a saved matrix."""
-    if "vectors_vocab" in options:
+    if _has_matrix(options):
         vectors = _aligned(lexicon, options, seed)
     elif "vectors" not in options:
         shape = len(lexicon), _RANDOM_WIDTH
         return np.random.default_rng(seed).standard_normal(shape, np.float32) * _RANDOM_SPREAD
-    elif _is_matrix(options):
-        return _in_id_order(lexicon, options)
     else:
         vectors = load_vectors(options["vectors"], lexicon, seed=seed)
     log.info(f"{options['vectors']} has vectors for {vectors.coverage:.1%} of the vocabulary.")
     return vectors.matrix
 
 
-def _is_matrix(options: ModelOptions) -> bool:
-    return "vectors" in options and Path(options["vectors"]).suffix.lower() in SUFFIXES
-
-
-def _matrix_lexicon(options: ModelOptions) -> Lexicon:
-    if not _is_matrix(options):
+def _has_matrix(options: ModelOptions) -> bool:
+    """Tell whether a matrix is given. Alone it is refused: its size cannot vouch for its order."""
+    is_matrix = "vectors" in options and Path(options["vectors"]).suffix.lower() in SUFFIXES
+    if is_matrix and "vectors_vocab" not in options:
+        raise InputError(
+            f"{options['vectors']} does not say which token each row is for. Give the dataset or "
+            f"vocabulary that it was made for as {option('vectors_vocab')}."
+        )
+    if not is_matrix and "vectors_vocab" in options:
         raise InputError(
             f"{option('vectors_vocab')} names the rows of a matrix, so {option('vectors')} must be "
             f"a file that ends in one of {', '.join(SUFFIXES)}."
         )
+    return is_matrix
+
+
+def _matrix_lexicon(options: ModelOptions) -> Lexicon:
     vocab = Vocabulary.load(options["vectors_vocab"])
     if "tokens" not in vocab:
         raise InputError(f"{options['vectors_vocab']} has no namespace called tokens.")
@@ -83,24 +87,3 @@ def _aligned(lexicon: Lexicon, options: ModelOptions, seed: int) -> Vectors:
     aligned = np.where(found[:, None], matrix[rows], np.float32(0))
     draw_missing(aligned, found, lexicon.pad_id, seed)
     return Vectors(aligned, found, lexicon)
-
-
-def _in_id_order(lexicon: Lexicon, options: ModelOptions) -> Array:
-    """Return a matrix that has no vocabulary, if it looks made for `lexicon`.
-
-    The count of rows is too weak a sign: the same tokens with padding first and with padding last
-    have ids two apart. lexpack writes a zero row for padding, and others put padding last.
-    """
-    path, pad_id = options["vectors"], lexicon.pad_id
-    matrix = read_matrix(path)
-    if len(matrix) != len(lexicon):
-        cause = f"it has {len(matrix):,} rows for {len(lexicon):,} tokens"
-    elif pad_id not in (None, len(matrix) - 1) and matrix[pad_id].any():
-        cause = f"row {pad_id}, which would be padding, is not zero"
-    else:
-        log.info("Taking the rows of %s to be in the order of the dataset's ids.", path)
-        return matrix
-    raise InputError(
-        f"{path} was not made for this vocabulary: {cause}. Give the vocabulary that goes with "
-        f"it as {option('vectors_vocab')}."
-    )

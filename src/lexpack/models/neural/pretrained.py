@@ -6,12 +6,10 @@ from contextlib import contextmanager
 from typing import Any
 
 import torch
+import transformers
 
 from lexpack.errors import InputError, option, quote
-from lexpack.runtime.extras import require
 from lexpack.runtime.progress import log
-
-transformers = require("transformers", "bert")
 
 
 def open_encoder(name: str) -> Any:
@@ -73,9 +71,12 @@ def _inert(description: Mapping[str, Any]) -> dict[str, Any]:
 
 @contextmanager
 def _opening(name: str) -> Iterator[None]:
-    """Turn failures into one message, and silence the table of the head's unused weights."""
+    """Turn failures into one message, and silence the loading bar and table of unused weights."""
     verbosity = transformers.logging.get_verbosity()
     transformers.logging.set_verbosity_error()
+    # Unlike disable_progress_bar, this leaves the bar of a download. Early versions lack it.
+    set_hook = getattr(transformers.logging, "set_tqdm_hook", lambda hook: None)
+    hook = set_hook(lambda bar, args, options: bar(*args, **{**options, "disable": True}))
     try:
         yield
     except Exception as error:  # The hub, the tokenizers and safetensors share no base class.
@@ -85,4 +86,5 @@ def _opening(name: str) -> Iterator[None]:
             "name or a folder, of a model that needs no code of its own."
         ) from error
     finally:
+        set_hook(hook)
         transformers.logging.set_verbosity(verbosity)
