@@ -117,6 +117,11 @@ def test_a_wrong_encoding_names_the_line(cli, model, tmp_path):
     assert "--encoding" in run.err
 
 
+def test_closed_standard_input(cli, model, monkeypatch):
+    monkeypatch.setattr(sys, "stdin", None)
+    assert "Standard input is closed" in cli("predict", model).err
+
+
 def test_top_k_and_json(cli, model, tmp_path):
     (tmp_path / "texts").write_text("\n")
     arguments = ("predict", model, tmp_path / "texts")

@@ -37,6 +37,8 @@ def predict(
 ) -> None:
     """Print one answer for each line of text, as soon as the line arrives."""
     is_piped = file is None or str(file) == "-"
+    if is_piped and sys.stdin is None:
+        raise InputError("Standard input is closed. Name a file with one text a line.")
     with nullcontext(sys.stdin.buffer) if is_piped else open_binary(Path(str(file))) as stream:
         classifier = lexpack.Classifier.load(model, device=device)
         if file is not None and file.suffix.lower() in _TABLES:

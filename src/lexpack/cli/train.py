@@ -53,4 +53,4 @@ def train(
     for split, accuracy in summary["accuracy"].items():
         print(f"{measure} on {split}: {accuracy:.2%}")
     if not summary["accuracy"]:
-        note("There is no dev or test split to score. --test 0.1 sets one aside from a raw source.")
+        note("The data has no test split to score. --test 0.1 sets one aside from a raw source.")
