@@ -8,6 +8,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
+from lexpack.runtime.spans import gather
 from lexpack.sources import delimited, scanning, splitting
 
 EDGE_BYTES = b"a\x7f\x80\x8f\x90\x9f\xa0\xbf\xc0\xc1\xc2\xdf\xe0\xe1\xed\xef\xf0\xf1\xf4\xf5\xff"
@@ -49,7 +50,7 @@ def test_fields_agree_with_split(text, cut_last):
     assert numbers.tolist() == [at for at, _ in filled]
     assert counts.tolist() == [line.count("\t") + 1 for _, line in filled]
     whole = bounds[:, counts > 1]
-    fields = [scanning.gather(data, whole[at], whole[at + 1] - 1).to_pylist() for at in (0, 1)]
+    fields = [gather(data, whole[at], whole[at + 1] - 1).to_pylist() for at in (0, 1)]
     cut = str.rsplit if cut_last else str.split
     expected = [tuple(cut(line, "\t", 1)) for _, line in filled if "\t" in line]
     assert list(zip(*fields, strict=True)) == expected

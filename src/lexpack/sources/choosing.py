@@ -54,9 +54,23 @@ class _Column:
         return 2 * sum(map(bool, map(_PROSE.search, self.filled))) >= len(self.filled)
 
     @property
+    def is_like_labels(self) -> bool:
+        """Whether it holds well-known labels, or lists such as `a,b` of a few words that recur."""
+        cells = set(self.filled)
+        parts = [part.strip() for cell in cells for part in re.split("[,;|]", cell)]
+        are_lists = 3 * len(set(parts)) <= 2 * len(parts) and not any(map(_PROSE.search, parts))
+        return are_lists or all(map(names.COMMON_LABEL.fullmatch, parts))
+
+    @property
     def is_identifier(self) -> bool:
         is_index = self.position == 0 and self.name == "" and self.is_numeric  # As pandas writes.
         return is_index or self.ends_with(names.IDENTIFIER)
+
+    def resembles(self, labels: "_Column") -> bool:
+        """Tell whether this column could hold more of the same labels."""
+        if labels.is_numeric:
+            return bool(self.filled) and self.is_numeric
+        return 2 * sum(map(set(labels.filled).__contains__, self.filled)) > len(self.filled)
 
     def is_named(self, known: frozenset[str]) -> bool:
         return self.name is not None and names.folded(self.name) in known
@@ -136,11 +150,12 @@ def _choose_text(table: Table, free: list[_Column]) -> _Column:
     if not found:
         labels = _named_labels(free)
         found = [each for each in free if each not in labels and not each.is_identifier]
+    is_pair = len(found) == 2 == len(table.sample) and all(each.filled for each in found)
+    if is_pair and not _named_texts(found):
+        return _text_of_pair(*found)
     found = _narrowed(found, lambda each: bool(each.filled) and not each.is_numeric)
     found = _narrowed(found, lambda each: not each.filled or not each.is_numeric)
     if len(found) > 1 and not _named_texts(found):
-        if len(found) == 2 == len(table.sample) and all(each.filled for each in found):
-            return _text_of_pair(*found)
         found = _narrowed(found, lambda each: bool(each.filled) and each.is_prose)
         found = _narrowed(found, lambda each: bool(each.filled) and each.variety > 0.5)
     if len(found) != 1:
@@ -154,13 +169,28 @@ def _narrowed(columns: list[_Column], test: Callable[[_Column], bool]) -> list[_
 
 
 def _text_of_pair(first: _Column, second: _Column) -> _Column:
+    """Weigh the signs from the surest down. Without any, the text comes first."""
+    if first.is_numeric != second.is_numeric:
+        digits, words = (first, second) if first.is_numeric else (second, first)
+        # Numbers that never recur, such as telephone numbers, can be the texts.
+        are_many = len(digits.filled) >= 10 or min(map(len, digits.filled)) > 2
+        are_classes = words is second and words.variety <= 0.5 and not words.is_prose
+        are_texts = digits.variety == 1 and are_many and (are_classes or words.is_like_labels)
+        return digits if are_texts else words
+    if not first.is_numeric and first.is_like_labels != second.is_like_labels:
+        return second if first.is_like_labels else first
+    if first.is_prose > second.is_prose and all(map(names.NUMBERED.fullmatch, second.filled)):
+        return first  # `class17` is a label, however seldom it recurs.
+    gap = second.variety - first.variety
+    if len(first.filled) >= 10 and abs(gap) > 0.3:
+        return second if gap > 0 else first
     # In a handful of rows, a repeat says less than what the cells look like.
-    is_telling = len(first.filled) >= 10 or first.is_prose == second.is_prose
-    if is_telling and abs(first.variety - second.variety) > 0.3:
-        return max(first, second, key=lambda column: column.variety)
     if first.is_prose != second.is_prose:
         return first if first.is_prose else second
-    return second if second.length > 1.5 * first.length else first
+    if abs(gap) > 0.3:
+        return second if gap > 0 and second.length > first.length else first
+    longest_label = 2 if second.is_prose or second.is_numeric else 12
+    return second if second.length > max(1.5 * first.length, longest_label) else first
 
 
 def _choose_label(table: Table, free: list[_Column], *, are_tags: bool) -> _Column | None:
@@ -260,10 +290,16 @@ def _is_alike(table: Table, first: Table, plan: Plan) -> bool:
         return list(table.header) == list(first.header)
     if len(table.sample) != len(first.sample):
         return False
-    # Numbers where the first table has its text mean that the columns are in another order.
     ours, theirs = _columns(table), _columns(first)
     texts = [pick.columns[0] for pick in plan.picks if pick.kind == "text"]
-    return not any(ours[at].filled and ours[at].is_numeric > theirs[at].is_numeric for at in texts)
+    labels = [pick.columns[0] for pick in plan.picks if pick.kind != "text"]
+    # The columns are in another order if the first table's labels are where its text was.
+    return not any(
+        ours[text].resembles(theirs[label]) and not ours[label].resembles(theirs[label])
+        for text in texts
+        for label in labels
+        if not theirs[text].resembles(theirs[label])
+    )
 
 
 def _by_name(table: Table, request: Request, keys: tuple[str, ...]) -> Request:

@@ -2,7 +2,7 @@
 
 import codecs
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
@@ -24,6 +24,17 @@ Cutter = Callable[[bytes], int]
 
 def last_line_end(data: bytes) -> int:
     return data.rfind(b"\n") + 1
+
+
+def codec_name(encoding: str) -> str:
+    """Return Python's own name for a text encoding, as `TextFile` takes it."""
+    try:
+        "".encode(encoding)
+    except (LookupError, TypeError, ValueError):
+        raise InputError(
+            f"{option('encoding')} is {quote(encoding)}; give one such as utf-8, gb18030 or cp1252."
+        ) from None
+    return codecs.lookup(encoding).name.removesuffix("-sig")
 
 
 def too_long(where: str) -> InputError:
@@ -63,7 +74,7 @@ class TextFile:
     def size_from(self, start: int) -> int | None:
         return self.path.stat().st_size - start if self.is_plain else None
 
-    def stream(self, step: int = _STEP, start: int = 0) -> Iterator[bytes]:
+    def stream(self, step: int = _STEP, start: int = 0) -> Generator[bytes, None, None]:
         """Yield the bytes from `start` on. Those of a UTF-8 file are not checked."""
         decoder = codecs.getincrementaldecoder(self.encoding)()
         lines, has_more = 0, True

@@ -161,4 +161,5 @@ def open_arrow(path: Path, reading: Reading) -> Table:
 
     with _opened(path, "Arrow") as file:
         schema = open_reader(file).schema
+        schema.names  # noqa: B018  Names are decoded, and so checked, only when asked for.
     return batches_table(str(path), "Arrow", schema, read, 1)

@@ -12,7 +12,7 @@ import pyarrow as pa
 from lexpack.errors import InputError, quote
 from lexpack.runtime.buffers import Array, number_array, read_only, string_bytes
 from lexpack.runtime.kernels import kernel
-from lexpack.sources.chunks import Chunk, Head
+from lexpack.sources.chunks import Chunk, Head, last_line_end
 from lexpack.sources.lines import columns_of, usual_width
 from lexpack.sources.names import find_header
 from lexpack.sources.scanning import find_either, spell
@@ -81,7 +81,7 @@ class _Dialect:
 
     def cut(self, data: bytes) -> int:
         if b'"' not in data:
-            return data.rfind(b"\n") + 1
+            return last_line_end(data)
         return self._records(np.frombuffer(data, np.uint8))[2]
 
     def __call__(self, chunk: Chunk, plan: Plan) -> Cells:
@@ -94,7 +94,8 @@ class _Dialect:
         skipped = np.zeros(len(lines), bool)
         for row, text, count in misfits:
             if text.strip(f" \t{self.delimiter}"):
-                fault = f"{quote(text)} has {count} fields where the others have {self.width}"
+                fields = f"{count} fields" if count > 1 else "one field"
+                fault = f"{quote(text)} has {fields} where the others have {self.width}"
                 if count > self.width:
                     fault += f" (a text that holds {quote(self.delimiter)} needs quotes around it)"
                 plan.reject(chunk.lines(), int(lines[row]), fault)

@@ -27,7 +27,7 @@ _NOT_DATA = word_set(
     ".jpg .jpeg .html .ckpt .pt .pth .bin .safetensors .h5 .vec .model .db .lock .bak .cache"
 )
 _MANY = 200
-_ABOUT_CLASSES = re.compile(r"(class|label|categor)", re.IGNORECASE)
+_CLASS_WORDS = word_set("class classes classlist label labels category categories")
 
 
 @dataclass(frozen=True)
@@ -115,7 +115,7 @@ def _in_folder(folder: Path) -> Found:
     named = [each for each in folders if split_of(each)] if _has_train(folders) else []
     named = [each for each in files if split_of(each)] + named
     nested = [each for each in folders if _is_source(each)]
-    rivals = [each for each in files if not (folders and _ABOUT_CLASSES.match(each.name))]
+    rivals = [each for each in files if not (folders and _describes_classes(each))]
     if named:
         splits: dict[str, list[Path]] = {}
         for each in named:
@@ -132,9 +132,15 @@ def _in_folder(folder: Path) -> Found:
             f"{folder} holds {_names(entries) if entries else 'no data'}. Give one file, folder or "
             "glob, put train, dev and test in the files' names, or make one folder for each class."
         )
-    if others := [each for each in entries if each not in named]:
+    if others := [each for each in entries if each not in named and not _describes_classes(each)]:
         log.warning("Not read, since their names give no split: %s in %s.", _names(others), folder)
     return Found(found.splits, found.class_list or _class_list(folder))
+
+
+def _describes_classes(path: Path) -> bool:
+    """Recognise a file such as `categories.json`, which is too small to be missed as data."""
+    is_small = path.is_file() and path.stat().st_size < 2**16
+    return is_small and words_of(path.name)[0] in _CLASS_WORDS
 
 
 def _has_train(entries: Sequence[Path]) -> bool:

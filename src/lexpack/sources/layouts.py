@@ -20,7 +20,7 @@ from lexpack.sources.lines import (
     open_lines,
     open_tab_separated,
 )
-from lexpack.sources.names import word_set
+from lexpack.sources.names import COMMON_LABEL, word_set
 from lexpack.sources.prefixed import LABEL_WORD, open_fasttext
 from lexpack.sources.records import object_of, open_json, open_json_lines
 from lexpack.sources.sheets import open_sheet
@@ -56,8 +56,8 @@ _OPENERS = word_set(
     "which is are was do does can in on if please hello hi 我 你 他 她 我们 这 这个"
 )
 _JOINED_WORDS = re.compile(r"[^\W_]+_\w+")
-_COMMON_LABEL = re.compile(r"pos(itive)?|neg(ative)?|neu(tral)?|spam|ham", re.IGNORECASE)
-_TABBED_NUMBER = re.compile(r"\S\t\d+$|^\d+\t\S")
+_LABEL = re.compile(rf"(?:-?\d+|{COMMON_LABEL.pattern})")
+_TABBED_LABEL = re.compile(rf"\S\t{_LABEL.pattern}$|^{_LABEL.pattern}\t\S")
 _CSV_LINE = re.compile(r'-?\d+[,;](?!\d).*|.*\D[,;]-?\d+\s*|(".*"|[^,;]+)[,;][\w-]{1,20}')
 
 
@@ -104,13 +104,28 @@ def _detect(head: Head, suffix: str, reading: Reading, first: Table | None) -> s
     if _most(lines, lambda line: "\t" in line.strip(), 0.3) or (is_tsv and "\t" in "".join(lines)):
         return "csv" if _has_quoted_cells(lines) else "tsv"
     # One of the two columns may be empty, or most rows may have lost their label.
-    if _most(lines, lambda line: "\t" in line, 0.9) or _most(lines, _TABBED_NUMBER.search, 0.1):
+    if _most(lines, lambda line: "\t" in line, 0.9) or _most(lines, _TABBED_LABEL.search, 0.1):
         return "tsv"
     if find_delimiter(head, reading)[1] or _most(lines, _CSV_LINE.fullmatch, 0.9):
         return "csv"
     if is_tsv or reading.header:
         return "tsv"
-    return "label-first" if _starts_with_labels(head, first) else "lines"
+    if _starts_with_labels(head, first):
+        return "label-first"
+    if not first and _ends_with_labels(lines):
+        raise InputError(
+            f"{head.file.path}: lines such as {quote(lines[0])} seem to end with a label. Put a "
+            f"tab before it or, if it is part of the text, give lines to {option('format')}."
+        )
+    return "lines"
+
+
+def _ends_with_labels(lines: list[str]) -> bool:
+    ends = [words[-1] if len(words) > 1 else "" for words in map(str.split, set(lines))]
+    if len(set(ends)) < 2 or not _most(ends, _LABEL.fullmatch, 0.95):
+        return False
+    is_short = max(map(len, ends)) < 3  # Years recur too.
+    return (is_short and 3 * len(set(ends)) <= 2 * len(ends)) or _most(ends, COMMON_LABEL.fullmatch)
 
 
 def _has_quoted_cells(lines: list[str]) -> bool:
@@ -118,6 +133,24 @@ def _has_quoted_cells(lines: list[str]) -> bool:
     return re.fullmatch(r'"[\w .]*"(\t"[\w .]*")+', lines[0]) is not None and _most(
         lines, lambda line: line.count('"') >= 2
     )
+
+
+def _last_line(file: TextFile) -> str:
+    """Return the last line, or nothing where finding it would take a whole pass."""
+    size = file.size_from(0)
+    if size is None:
+        return ""
+    with file.path.open("rb") as opened:
+        opened.seek(max(size - 2**16, 0))
+        return opened.read().rstrip().rpartition(b"\n")[2].decode(errors="replace")
+
+
+def _start_with_usual_words(lines: list[str]) -> bool:
+    """Tell whether the first words also make up much of the other lines, as labels do not."""
+    rows = [line.split(maxsplit=50) for line in lines]
+    firsts = {row[0] for row in rows}
+    later = [word for row in rows for word in row[1:] if word != row[0]]
+    return bool(later) and _most(later, firsts.__contains__, 0.2)
 
 
 def _starts_with_labels(head: Head, first: Table | None) -> bool:
@@ -129,11 +162,16 @@ def _starts_with_labels(head: Head, first: Table | None) -> bool:
         return True
     counts = Counter(words)
     lone_share = sum(count == 1 for count in counts.values()) / len(words)
-    if any(_most(words, form.fullmatch, 0.6) for form in (*LABEL_FORMS, _JOINED_WORDS)):
-        return lone_share < 0.9 or len(words) < 20
-    if _most(words, _COMMON_LABEL.fullmatch, 0.8):
+    if _most(words, COMMON_LABEL.fullmatch, 0.8):
         return True
-    if (len(counts) < 2 and len(words) < 20) or _most(words, lambda e: e.lower() in _OPENERS, 0.05):
+    has_form = any(_most(words, form.fullmatch, 0.6) for form in LABEL_FORMS)
+    if not has_form and _start_with_usual_words(lines):
+        return False
+    if has_form or _most(words, _JOINED_WORDS.fullmatch, 0.6):
+        return lone_share < 0.9 or len(words) < 20
+    if len(counts) == 1 and (len(words) < 20 or _last_line(head.file).startswith(f"{words[0]} ")):
+        return False  # Even a file sorted by label would end with another.
+    if _most(words, lambda word: word.lower() in _OPENERS, 0.05):
         return False
     if lone_share <= 0.1 and 1 < len(counts) <= len(words) / 2:
         return True

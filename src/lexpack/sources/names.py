@@ -14,15 +14,21 @@ def word_set(words: str) -> frozenset[str]:
 TEXT = word_set(
     "text texts sentence sentences sent content contents review reviews body title headline "
     "comment comments tweet message document doc article question query utterance phrase abstract "
-    "description post input tokens words form sms 文本 内容 正文 标题 评论 句子 新闻 问题"
+    "description post input tokens words form sms msg 文本 内容 正文 标题 评论 句子 新闻 问题"
 )
 PLAIN_LABEL = word_set("label labels 标签")
 LABEL = PLAIN_LABEL | word_set(
     "class classes category categories cat target sentiment polarity intent topic topics emotion "
     "y tag tags rating stars upos 类别 分类 情感 类型 意图"
 )
+_SURE_LABEL = LABEL - {"cat", "y"}  # Those two are as often labels as names.
 IDENTIFIER = word_set("id idx index uid guid qid no unnamed date time timestamp url 序号 编号")
 NUMBER = re.compile(r"\s*[-+]?\d+(\.\d*)?([eE][-+]\d+)?\s*")
+NUMBERED = re.compile(r"([^\d\s]{1,20})\d+")
+COMMON_LABEL = re.compile(
+    r"(?i:pos(itive)?|neg(ative)?|neu(tral)?|spam|ham)|正面|负面|中性|积极|消极|好评|差评"
+)
+_NO_VALUE = word_set("null na n/a none nan")
 _NAME = re.compile(r"[\w .:#/()?%&：（）？-]{0,40}")
 _TITLE_ROWS = 12
 
@@ -59,9 +65,13 @@ def find_header(rows: Sequence[Sequence[str]], reading: Reading, *, is_usual: bo
     if 10 * sum(len(row) == width for row in rows[index:]) < 9 * len(rows[index:]):
         index = 0
     row, below = rows[index], _below(rows, index)
-    if reading.header or _has_known_name(row, below, reading) or _stands_out(row, below, is_usual):
+    if reading.header:
         return index
-    return None
+    if not reading.cells.isdisjoint(map(str.strip, row)):
+        return None
+    return (
+        index if _has_known_name(row, below, reading) or _stands_out(row, below, is_usual) else None
+    )
 
 
 def _below(rows: Sequence[Sequence[str]], index: int) -> list[Sequence[str]]:
@@ -90,9 +100,9 @@ def _has_known_name(row: Sequence[str], below: Sequence[Sequence[str]], reading:
         return True
     if _recurs(row, below) or not (_are_names(row) or PLAIN_LABEL.intersection(names)):
         return False
-    if (reading.names | PLAIN_LABEL).intersection(names) or (
-        LABEL.intersection(names) and _are_terse(row)
-    ):
+    if (reading.names | PLAIN_LABEL).intersection(names):
+        return True
+    if (LABEL if len(below) >= 10 else _SURE_LABEL).intersection(names) and _are_terse(row):
         return True
     # A class may be called "review" or "question", but its column is not the longest.
     longest = max(range(len(row)), key=lambda at: sum(len(each[at]) for each in below))
@@ -110,13 +120,23 @@ def _are_terse(row: Sequence[str]) -> bool:
 
 
 def _are_names(row: Sequence[str]) -> bool:
-    return all(_NAME.fullmatch(cell.strip()) and not NUMBER.fullmatch(cell) for cell in row)
+    return _NO_VALUE.isdisjoint(map(folded, row)) and all(
+        _NAME.fullmatch(cell.strip()) and not NUMBER.fullmatch(cell) for cell in row
+    )
+
+
+def _are_akin(cell: str, other: str) -> bool:
+    """Tell whether two cells are equal, or go together as `pos` and `neg` or `c1` and `c2` do."""
+    one, two = NUMBERED.fullmatch(cell), NUMBERED.fullmatch(other)
+    if cell == other or (one and two and one[1] == two[1]):
+        return True
+    return bool(COMMON_LABEL.fullmatch(cell) and COMMON_LABEL.fullmatch(other))
 
 
 def _recurs(row: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
-    """Tell whether a cell of `row` appears again in its column, in rows other than its copies."""
+    """Tell whether a cell, or its like, comes again in its column, outside copies of `row`."""
     return any(
-        cell.strip() and cell.strip() == other.strip()
+        cell.strip() and _are_akin(cell.strip(), other.strip())
         for each in below
         if list(each) != list(row)
         for cell, other in zip(row, each, strict=True)
@@ -129,7 +149,7 @@ def _stands_out(row: Sequence[str], below: Sequence[Sequence[str]], is_usual: bo
     columns = list(zip(*below, strict=True))
     if any(all(map(NUMBER.fullmatch, column)) for column in columns):
         return is_usual or (_are_terse(row) and "".join(row).isascii())
-    if not is_usual and not any(words_of(cell)[-1] in LABEL for cell in row):
+    if not is_usual and not any(words_of(cell)[-1] in _SURE_LABEL for cell in row):
         return False
     # Every other label comes up again, and the other texts are much longer.
     longest = max(range(len(row)), key=lambda column: sum(map(len, columns[column])))

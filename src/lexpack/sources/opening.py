@@ -1,6 +1,5 @@
 """Opening whatever the user gave as a source."""
 
-import codecs
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -8,10 +7,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
-from lexpack.errors import InputError, check_choice, option, quote
+from lexpack.errors import InputError, check_choice, quote
 from lexpack.runtime.progress import log
 from lexpack.sources import folders
 from lexpack.sources.choosing import choose, describe, follow
+from lexpack.sources.chunks import codec_name
 from lexpack.sources.layouts import FORMATS, open_file
 from lexpack.sources.memory import open_object
 from lexpack.sources.model import Block, Request, Source, Split, in_split_order
@@ -108,29 +108,29 @@ def _open_tables(
                 group.append(open_object(part, name))
             if first is None and not group[-1].is_empty:
                 first = group[-1]
-                names = filter(None, map(folded, first.header or ()))
-                reading = replace(reading, names=reading.names.union(names))
+                reading = _after(first, reading)
         if first is None:
             raise InputError(f"{group[0].name} has no rows.")
     assert first is not None
     return tables, first
 
 
+def _after(first: Table, reading: Reading) -> Reading:
+    """Add what the first table shows about the first rows of the others."""
+    if first.header:
+        return replace(reading, names=reading.names.union(filter(None, map(folded, first.header))))
+    cells = (cell.strip() for column in first.sample for cell in column if isinstance(cell, str))
+    return replace(reading, cells=frozenset(filter(None, cells)))
+
+
 def _reading(requests: Sequence[Request], options: SourceOptions) -> Reading:
-    encoding = options.get("encoding") or "utf-8"
-    try:
-        "".encode(encoding)
-    except (LookupError, TypeError, ValueError):
-        raise InputError(
-            f"{option('encoding')} is {quote(encoding)}; give one such as utf-8, gb18030 or cp1252."
-        ) from None
     if options.get("format") is not None:
         check_choice("format", options["format"], FORMATS)
     keys = [key for request in requests for key in request.columns]
     if wrong := [key for key in keys if isinstance(key, bool) or not isinstance(key, str | int)]:
         raise InputError(f"{quote(wrong[0])} is not a column's name or position.")
     return Reading(
-        codecs.lookup(encoding).name.removesuffix("-sig"),
+        codec_name(options.get("encoding") or "utf-8"),
         options.get("format"),
         options.get("header"),
         options.get("sheet"),

@@ -27,6 +27,8 @@ class Reading:
     sheet: str | None = None
     names: frozenset[str] = frozenset()
     """Column names that the user or the first file gave: a row of them is a header."""
+    cells: frozenset[str] = frozenset()
+    """What a first file without a header holds: a row with any of it is data."""
 
 
 @dataclass(frozen=True)
