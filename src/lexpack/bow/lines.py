@@ -3,16 +3,16 @@
 import codecs
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
-from typing import IO
 
 import numpy as np
 
 from lexpack.errors import InputError, option, quote
-from lexpack.files.opening import open_binary
 from lexpack.runtime.buffers import Array
+from lexpack.sources.chunks import TextFile, codec_name, undecodable
 
 CHUNK_BYTES = 2**20
 MAX_LINE_BYTES = 64 * 2**20
@@ -40,9 +40,9 @@ class Chunk:
 class Lines:
     """An open file, and how many of its lines have been read."""
 
-    def __init__(self, path: Path, file: IO[bytes], encoding: str) -> None:
+    def __init__(self, path: Path, pieces: Iterator[bytes]) -> None:
         self.path, self.read = path, 0
-        self._chunks = self._cut(_as_utf8(file, encoding))
+        self._chunks = self._cut(pieces)
         self._held, self._position = b"", 0
 
     def error(self, line: int, cause: str) -> InputError:
@@ -85,24 +85,17 @@ class Lines:
         try:
             return chunk.content.decode().replace("\r\n", "\n").split("\n")[:-1]
         except UnicodeDecodeError as error:
-            line = chunk.first + chunk.content.count(b"\n", 0, error.start)
-            raise self._undecodable(line) from None
-
-    def _undecodable(self, line: int) -> InputError:
-        return self.error(line, f"this is not valid text. Name its {option('encoding')}.")
+            raise undecodable(self.path, error, chunk.first - 1) from None
 
     def _cut(self, pieces: Iterator[bytes]) -> Iterator[bytes]:
         unfinished: list[bytes] = []
-        try:
-            for piece in pieces:
-                if sum(map(len, unfinished)) > MAX_LINE_BYTES:
-                    raise self.error(self.read + 1, "it is longer than the limit of 64 MB.")
-                if end := piece.rfind(b"\n") + 1:
-                    yield b"".join([*unfinished, memoryview(piece)[:end]])
-                    unfinished = []
-                unfinished.append(piece[end:])
-        except UnicodeError:
-            raise self._undecodable(self.read + 1) from None
+        for piece in chain([next(pieces, b"").removeprefix(codecs.BOM_UTF8)], pieces):
+            if sum(map(len, unfinished)) > MAX_LINE_BYTES:
+                raise self.error(self.read + 1, "it is longer than the limit of 64 MB.")
+            if end := piece.rfind(b"\n") + 1:
+                yield b"".join([*unfinished, memoryview(piece)[:end]])
+                unfinished = []
+            unfinished.append(piece[end:])
         if any(unfinished):
             yield b"".join([*unfinished, b"\n"])
 
@@ -110,24 +103,10 @@ class Lines:
 @contextmanager
 def open_lines(path: Path, encoding: str = "utf-8") -> Iterator[Lines]:
     """Open a plain or compressed text file."""
-    with open_binary(path) as file:
-        yield Lines(path, file, encoding)
+    with closing(TextFile(path, codec_name(encoding)).stream(CHUNK_BYTES)) as pieces:
+        yield Lines(path, pieces)
 
 
 def shown(line: bytes) -> str:
     """Quote part of a file in a message."""
     return quote(line[:1000].decode(errors="replace"))
-
-
-def _as_utf8(file: IO[bytes], encoding: str) -> Iterator[bytes]:
-    try:
-        "a".encode(encoding)
-    except (LookupError, TypeError):
-        raise InputError(f"{quote(encoding)} is not an encoding; try gbk or latin-1.") from None
-    pieces = iter(lambda: file.read(CHUNK_BYTES), b"")
-    if codecs.lookup(encoding).name != "utf-8":
-        # Bytes that do not decode stay invalid, so that they are reported with their line.
-        texts = codecs.iterdecode(pieces, encoding, "surrogateescape")
-        pieces = (text.encode(errors="surrogatepass") for text in texts)
-    yield next(pieces, b"").removeprefix(codecs.BOM_UTF8)
-    yield from pieces

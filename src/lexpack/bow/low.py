@@ -23,18 +23,13 @@ from lexpack.bow.rows import Rows
 from lexpack.encoding.interning import Interner
 from lexpack.errors import InputError
 from lexpack.runtime.buffers import Array, offsets_from, read_only, string_bytes
-from lexpack.runtime.intrinsics import load_word, trailing_zeros
+from lexpack.runtime.intrinsics import COPY_SPARE, WINDOW, bytes_between, copy_span, trailing_zeros
 from lexpack.runtime.kernels import kernel
 from lexpack.vocab.lexicon import checked_strings, refuse_bare_string
 
 Splitter = Callable[[str], Iterable[str]]
-_SPARE = 32
-_ONE, _EIGHT = np.uint64(1), np.uint64(8)
 _TOO_LONG = MAX_LINE_BYTES + 1
 _SEPARATORS = 1 << SPACE | 1 << TAB | 1 << RETURN | 1 << NEWLINE
-_TOP_BITS = np.uint64(0x8080808080808080)
-_PAST_SPACE = np.uint64(0x5F5F5F5F5F5F5F5F)
-_GATHER = np.uint64(0x0002040810204081)  # Multiplying brings the eight top bits together.
 
 
 def read_low(lines: Lines, split: Splitter | None) -> tuple[Rows, pa.Array]:
@@ -108,18 +103,12 @@ def _count_split(texts: list[str], split: Splitter) -> tuple[Block, pa.Array]:
 def _find_words(data: Array, starts: Array, ends: Array, bounds: Array) -> None:
     """Split at spaces, tabs and line ends, as GibbsLDA++ does. `data` ends in LF."""
     count = line = start = 0
-    for group in range(0, len(data), 64):
+    for group in range(0, len(data), WINDOW):
         # One bit for each byte up to a space, so that no branch waits on where a word ends.
-        candidates = np.uint64(0)
-        for lane in range(0, 64, 8):
-            eight = load_word(data, group + lane)
-            low = ~(((eight & ~_TOP_BITS) + _PAST_SPACE) | eight) & _TOP_BITS
-            candidates |= (low * _GATHER >> np.uint64(56)) << np.uint64(lane)
+        candidates = bytes_between(data, group, 0, SPACE)
         while candidates:
             position = group + trailing_zeros(candidates)
             candidates &= candidates - np.uint64(1)
-            if position >= len(data):
-                return
             byte = data[np.uint64(position)]
             if _SEPARATORS >> byte & 1:
                 starts[np.uint64(count)], ends[np.uint64(count)] = start, position
@@ -135,12 +124,12 @@ def write_low(
 ) -> None:
     """Write each word as often as its weight in the block that `ready` makes."""
     data, bounds = string_bytes(words)
-    data = _eights(np.concatenate([data, np.zeros(_SPARE, np.uint8)]))
+    data = np.concatenate([data, np.zeros(COPY_SPARE, np.uint8)])  # Keeps every read a whole word.
 
     def spell(task: tuple[Block, int]) -> memoryview:
         block, size = task
-        out = np.empty(size + _SPARE, np.uint8)
-        _repeat_words(block.ids, block.weights, block.offsets, data, bounds, _eights(out))
+        out = np.empty(size + COPY_SPARE, np.uint8)
+        _repeat_words(block.ids, block.weights, block.offsets, data, bounds, out)
         return out[:size].data
 
     file.write(b"%d\n" % len(rows))
@@ -182,27 +171,16 @@ def _measure(ids: Array, counts: Array, offsets: Array, bounds: Array, sizes: Ar
 def _repeat_words(
     ids: Array, counts: Array, offsets: Array, data: Array, bounds: Array, out: Array
 ) -> None:
-    """Copy 16 bytes at a time. Whatever is written past a word's end, the next write covers."""
-    end = np.uint64(0)
+    """Whatever is copied past a word's end, the next write covers."""
+    end = 0
     for row in range(len(offsets) - 1):
         line = end
         for entry in range(offsets[row], offsets[row + 1]):
             id = np.uint32(ids[np.uint64(entry)])
-            start, stop = np.uint64(bounds[id]), np.uint64(bounds[id + np.uint32(1)])
+            start, stop = bounds[id], bounds[id + np.uint32(1)]
             for _ in range(counts[np.uint64(entry)]):
-                source, target = start, end
-                while True:
-                    out[target], out[target + _EIGHT] = data[source], data[source + _EIGHT]
-                    source, target = source + _EIGHT + _EIGHT, target + _EIGHT + _EIGHT
-                    if source >= stop:
-                        break
-                end += stop - start
-                out[end] = SPACE
-                end += _ONE
-        end = max(end, line + _ONE)
-        out[end - _ONE] = NEWLINE
-
-
-def _eights(data: Array) -> Array:
-    """View the 8 bytes that start at each position as one number."""
-    return np.ndarray((len(data) - 7,), np.uint64, data, strides=(1,))
+                copy_span(data, start, stop, out, end)
+                end += stop - start + 1
+                out[np.uint64(end - 1)] = SPACE
+        end = max(end, line + 1)
+        out[np.uint64(end - 1)] = NEWLINE
