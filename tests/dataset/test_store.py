@@ -161,6 +161,11 @@ def test_numpy_numbers_are_the_same_settings_as_pythons(out):
     assert lexpack.build(SAMPLE / "train.txt", out, dev=0.25, seed=3).settings["seed"] == 3
 
 
+def test_another_name_for_the_encoding_is_the_same_setting(out):
+    settings = lexpack.build(SAMPLE, out).settings
+    assert lexpack.build(SAMPLE, out, encoding="UTF8").settings == settings
+
+
 def test_a_source_that_changes_during_the_build_is_refused(source, out):
     def meddle(text):
         (source / "class.txt").write_text("a\nb\nc\nd\n")

@@ -1,5 +1,6 @@
 """What a build is asked to do: its arguments checked and put in one form."""
 
+import codecs
 import json
 import os
 from collections.abc import Collection, Mapping
@@ -252,6 +253,7 @@ def _words(pretrained: Any) -> Any:
 
 
 def _without_defaults(reading: Mapping[str, Any]) -> dict[str, Any]:
+    reading = {**reading, "encoding": codecs.lookup(reading.get("encoding") or "utf-8").name}
     defaults = {"encoding": "utf-8", "seed": 0, "skip_bad_rows": False}
     return {
         name: value for name, value in reading.items() if value not in (None, defaults.get(name))

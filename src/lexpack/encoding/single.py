@@ -35,6 +35,7 @@ def single_encoder(numberer: Numberer) -> Single:
     tokenizer = numberer.tokenizer
     around = np.array([*numberer.head, -1, *numberer.tail], np.int64)
     encode: Callable[..., int]
+    fixed: tuple[Any, ...]
     otherwise: Single = tokenizer.ids if isinstance(tokenizer, Pretrained) else lambda text: None
     if isinstance(tokenizer, Pretrained) and tokenizer.wordpiece is not None:
         encode = _encode_wordpiece

@@ -9,6 +9,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import IO, Any, cast
 
@@ -57,12 +58,12 @@ def open_archive(path: Path) -> Iterator[dict[str, Callable[[], IO[bytes]]]]:
             zipped = stack.enter_context(zipfile.ZipFile(path))
             for entry in zipped.infolist():
                 if not entry.is_dir():
-                    members[entry.filename] = lambda entry=entry: zipped.open(entry)  # type: ignore[misc]
+                    members[entry.filename] = partial(_unzipped, zipped, entry)
         else:
             tar = stack.enter_context(tarfile.open(path))
             for item in tar:
                 if item.isfile():
-                    members[item.name] = lambda item=item: tar.extractfile(item)  # type: ignore[misc]
+                    members[item.name] = partial(tar.extractfile, item)
         yield {name: opener for name, opener in members.items() if not _is_clutter(name)}
 
 
@@ -82,6 +83,16 @@ def open_binary(path: Path, member: str | None = None) -> Iterator[IO[bytes]]:
         else:
             name, file = path.name, stack.enter_context(path.open("rb"))
         yield stack.enter_context(through_codec(file, name, "rb"))
+
+
+def _unzipped(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> IO[bytes]:
+    try:
+        return archive.open(entry)
+    except RuntimeError as error:
+        raise InputError(
+            f"{archive.filename} has a password, or a compression that Python lacks. "
+            "Unpack it first."
+        ) from error
 
 
 def _is_clutter(name: str) -> bool:

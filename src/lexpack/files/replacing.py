@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -27,11 +28,18 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
 
     It is compressed where the name ends in .gz, .bz2 or .xz. Missing parent folders are made.
     """
+    if path.exists() and not path.is_file():
+        # Renaming over a pipe or a device, such as /dev/null, would destroy it.
+        with path.open("wb") as file, through_codec(file, path.name, "wb") as stream:
+            yield stream
+        return
     target = path.resolve()
     target.parent.mkdir(parents=True, exist_ok=True)
     partial = target.with_name(f".{target.name[:40]}.{secrets.token_hex(4)}.partial")
     try:
         with partial.open("xb") as file, through_codec(file, path.name, "wb") as stream:
+            if target.exists():
+                partial.chmod(target.stat().st_mode | stat.S_IWUSR)  # A private file stays so.
             yield stream
         sync(partial)
         partial.replace(target)
