@@ -199,8 +199,6 @@ class Classifier:
         if isinstance(texts, list) and len(texts) == 1 and isinstance(texts[0], str):
             ids = self.encoder.ids(texts[0])  # What a server asks for, by a quicker path.
             return Ragged(ids.astype(np.uint32), np.array([0, len(ids)]))
-        if isinstance(texts, Mapping) or hasattr(texts, "columns"):
-            raise InputError("Give a list of texts, such as one column, and not a whole table.")
         return self.encoder.encode(texts)
 
     def _probabilities(self, ids: Ragged) -> Iterator[Array]:
