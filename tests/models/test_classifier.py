@@ -171,7 +171,7 @@ def test_a_table_is_not_taken_for_its_column_names(model):
     import pandas as pd
 
     for table in ({"text": ["a", "b"]}, pd.DataFrame({"text": ["a", "b"]})):
-        with pytest.raises(InputError, match="list of texts|column"):
+        with pytest.raises(InputError, match="one column of texts"):
             model.predict(table)
         assert len(model.predict(table["text"])) == 2
 
