@@ -1,7 +1,8 @@
 """The errors that lexpack raises, and the wording that their messages share."""
 
 import reprlib
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
+from difflib import get_close_matches
 
 
 class LexpackError(Exception):
@@ -43,6 +44,14 @@ def check_choice(name: str, value: object, choices: Collection[str]) -> None:
     """Refuse a value that is not one of `choices`, and list them."""
     if not isinstance(value, str) or value not in choices:
         raise InputError(f"{name} is {quote(value)}; choose from {', '.join(choices)}.")
+
+
+def check_keys(given: Iterable[str], known: Collection[str], noun: str, place: str = "") -> None:
+    """Refuse a name that is not `known`, and suggest the nearest that is."""
+    for key in given:
+        if key not in known:
+            likely = get_close_matches(key, known, 1) or sorted(known)
+            raise InputError(f"There is no {noun} {quote(key)}{place}; try {', '.join(likely)}.")
 
 
 def check_whole(name: str, value: object, least: int) -> None:

@@ -175,7 +175,7 @@ def test_a_column_of_identifiers_as_labels_gets_a_warning(caplog, repeats):
         ({"fields": {"text": Text()}, "tokenizer": "char"}, "one or the other"),
         ({"fields": {"text": Text(), "label": Label(namespace="tokens")}}, "cannot share"),
         ({"count_splits": ["dev"]}, "choose from train"),
-        ({"maxsize": 3}, "no option 'maxsize'"),
+        ({"maxsize": 3}, "no option 'maxsize'; try max_size"),
         ({"executor": "dask"}, "Dask client"),
     ],
 )

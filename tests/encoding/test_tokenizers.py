@@ -219,7 +219,9 @@ def test_a_function_must_return_strings(tokenizer):
         lexpack.build(["a b"], tokenizer=tokenizer)
 
 
-@pytest.mark.parametrize("texts", ["one text", [None], ["a", 1], ["\ud800"], [b"a"], 3])
+@pytest.mark.parametrize(
+    "texts", ["one text", [None], ["a", 1], ["\ud800"], [b"a"], 3, [("text", "label")]]
+)
 def test_the_encoder_refuses_what_is_not_a_list_of_texts(texts):
     with pytest.raises(lexpack.InputError):
         lexpack.build(["a"]).encoder(texts)

@@ -2,16 +2,14 @@
 
 import inspect
 import tomllib
-from collections.abc import Collection, Mapping
 from dataclasses import fields as attributes
-from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
 from lexpack.dataset.build import build
 from lexpack.encoding.fields import Field
 from lexpack.encoding.stored import FIELD_TYPES
-from lexpack.errors import InputError, check_choice, quote
+from lexpack.errors import InputError, check_choice, check_keys, quote
 from lexpack.files.opening import StrPath
 from lexpack.sources.opening import SourceOptions
 from lexpack.vocab.rules import VocabOptions
@@ -33,7 +31,7 @@ def read_config(path: StrPath) -> dict[str, Any]:
         raise InputError(f"{path} is not valid TOML in UTF-8: {error}") from error
     keys = {*inspect.signature(build).parameters, *SourceOptions.__annotations__}
     try:
-        _check_keys(config, (keys | VocabOptions.__annotations__.keys()) - _NOT_SETTINGS, "")
+        check_keys(config, (keys | VocabOptions.__annotations__.keys()) - _NOT_SETTINGS, "key")
         if "fields" in config:
             tables = _table(config["fields"], "fields")
             config["fields"] = {name: _field(name, table) for name, table in tables.items()}
@@ -51,15 +49,10 @@ def _table(value: Any, name: str) -> dict[str, Any]:
 def _field(name: str, table: Any) -> Field:
     kind = _table(table, f"fields.{name}").pop("type", None)
     check_choice(f"the type of fields.{name}", kind, FIELD_TYPES)
-    _check_keys(table, [each.name for each in attributes(FIELD_TYPES[kind])], f" in fields.{name}")
+    check_keys(
+        table, [each.name for each in attributes(FIELD_TYPES[kind])], "key", f" in fields.{name}"
+    )
     return FIELD_TYPES[kind](**table)
-
-
-def _check_keys(table: Mapping[str, Any], known: Collection[str], place: str) -> None:
-    for key in table:
-        if key not in known:
-            likely = get_close_matches(key, known, 1) or sorted(known)
-            raise InputError(f"there is no key {quote(key)}{place}; try {', '.join(likely)}.")
 
 
 def _beside(config: Path, value: Any) -> Any:

@@ -26,7 +26,7 @@ from lexpack.encoding.fields import (
 from lexpack.encoding.pretrained import Pretrained
 from lexpack.encoding.stored import field_json
 from lexpack.encoding.tokenizers import CALLABLE
-from lexpack.errors import InputError, check_choice, option, quote
+from lexpack.errors import InputError, check_choice, check_keys, option, quote
 from lexpack.sources.model import Source
 from lexpack.sources.opening import SourceOptions, open_source
 from lexpack.store.manifest import FILE_NAME, json_checksum
@@ -106,6 +106,11 @@ def make_recipe(
     """Check the keywords of `build`, and open the source."""
     shorthand = {name: options.pop(name, default) for name, default in _SHORTHAND.items()}
     reading = {name: options.pop(name) for name in SourceOptions.__annotations__ if name in options}
+    check_keys(
+        options,
+        [*_SHORTHAND, *SourceOptions.__annotations__, *VocabOptions.__annotations__],
+        "option",
+    )
     if encoder is not None:
         _refuse_beside("encoder", {**shorthand, "fields": fields, "vocab": vocab}, _SET_BY_ENCODER)
         encoder.check()

@@ -206,6 +206,11 @@ def _arrow(texts: "Texts | pa.Array") -> pa.Array:
                 return texts
         texts = texts.to_pylist()
     rows: list[Any] = list(texts)
+    if rows and all(isinstance(row, tuple) and len(row) == 2 for row in rows):
+        raise InputError(
+            f"{quote(rows[0])} looks like a text and its label. Give the texts alone, or tokens "
+            "in lists."
+        )
     if (
         rows
         and isinstance(rows[0], list | tuple)
