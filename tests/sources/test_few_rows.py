@@ -2,6 +2,8 @@
 
 import random
 
+import openpyxl
+import pandas as pd
 import pyarrow as pa
 import pytest
 
@@ -20,6 +22,7 @@ def tabbed(rows):
         [("hello", "greeting"), ("bye", "farewell")],
         [("好", "体育"), ("坏", "财经")],
         [("x", "a"), ("x", "b")],
+        [("goal", "体育"), ("bond", "财经"), ("match", "体育")],
         [("a\tb", "pos"), ("c", "neg")],
         [("123", "pos"), ("456", "neg"), ("789", "pos")],
         [(str(number), "ab"[number % 2]) for number in range(30)],
@@ -99,6 +102,30 @@ def test_a_description_of_the_classes_is_passed_over_quietly(read, write, caplog
     read(write("train.txt", "a b\tx\n").parent)
     assert "more.txt" in caplog.text
     assert "categories.json" not in caplog.text
+
+
+def test_the_index_of_a_data_frame_is_no_label(read, tmp_path):
+    frame = pd.DataFrame({"text": ["a b", "c d", "e f"]}, index=[5, 2, 5])
+    frame.to_csv(tmp_path / "a.csv")
+    frame.to_parquet(tmp_path / "a.parquet")
+    assert (
+        read(tmp_path / "a.csv") == read(tmp_path / "a.parquet") == [("a b",), ("c d",), ("e f",)]
+    )
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [(None, "a", "x"), (None, "b", "z")],
+        [("text", "label"), ("a", "x"), ("text", "label"), ("b", "z")],
+    ],
+)
+def test_a_sheet_with_a_margin_or_a_repeated_header(read, tmp_path, rows):
+    book = openpyxl.Workbook()
+    for row in rows:
+        book.active.append(row)
+    book.save(tmp_path / "a.xlsx")
+    assert read(tmp_path / "a.xlsx") == [("a", "x"), ("b", "z")]
 
 
 def test_a_damaged_column_name(read, write):

@@ -64,6 +64,7 @@ class _Column:
     @property
     def is_identifier(self) -> bool:
         is_index = self.position == 0 and self.name == "" and self.is_numeric  # As pandas writes.
+        is_index |= (self.name or "").startswith("__index_level_")
         return is_index or self.ends_with(names.IDENTIFIER)
 
     def resembles(self, labels: "_Column") -> bool:
@@ -150,9 +151,9 @@ def _choose_text(table: Table, free: list[_Column]) -> _Column:
     if not found:
         labels = _named_labels(free)
         found = [each for each in free if each not in labels and not each.is_identifier]
-    is_pair = len(found) == 2 == len(table.sample) and all(each.filled for each in found)
-    if is_pair and not _named_texts(found):
-        return _text_of_pair(*found)
+    filled = [each for each in found if each.filled]
+    if len(filled) == 2 and len(found) == len(table.sample) and not _named_texts(found):
+        return _text_of_pair(*filled)
     found = _narrowed(found, lambda each: bool(each.filled) and not each.is_numeric)
     found = _narrowed(found, lambda each: not each.filled or not each.is_numeric)
     if len(found) > 1 and not _named_texts(found):
@@ -184,6 +185,8 @@ def _text_of_pair(first: _Column, second: _Column) -> _Column:
     gap = second.variety - first.variety
     if len(first.filled) >= 10 and abs(gap) > 0.3:
         return second if gap > 0 else first
+    if gap < 0 and second.length <= min(first.length, 4):
+        return first  # A Chinese label looks like prose, but is short and recurs.
     # In a handful of rows, a repeat says less than what the cells look like.
     if first.is_prose != second.is_prose:
         return first if first.is_prose else second

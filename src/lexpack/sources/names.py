@@ -55,7 +55,7 @@ def find_header(rows: Sequence[Sequence[str]], reading: Reading, *, is_usual: bo
     if reading.header is False or not rows:
         return None
     for index, row in enumerate(rows[:_TITLE_ROWS]):
-        if _is_recognised(row, reading):
+        if _is_recognised(row, reading) or _is_indexed_text(row, _below(rows, index)):
             return index
         if not _may_be_title(row, _below(rows, index)):
             break
@@ -92,6 +92,13 @@ def _is_recognised(row: Sequence[str], reading: Reading) -> bool:
     if len(names & reading.names) > 1 or (names & TEXT and names & PLAIN_LABEL):
         return True
     return bool(names & TEXT and names & LABEL) and _are_names(row)
+
+
+def _is_indexed_text(row: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
+    """Recognise `,text`, which pandas writes above its row numbers and one column."""
+    if len(row) != 2 or row[0] or folded(row[1]) not in TEXT:
+        return False
+    return all(NUMBER.fullmatch(each[0]) for each in below)
 
 
 def _has_known_name(row: Sequence[str], below: Sequence[Sequence[str]], reading: Reading) -> bool:

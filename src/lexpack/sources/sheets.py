@@ -52,6 +52,9 @@ def open_sheet(path: Path, reading: Reading) -> Table:
     if (found := find_header(first, reading, is_usual=True)) is not None:
         layout += f" with a header in row {filled[found] + 1}"
         header, first, filled = first[found], first[found + 1 :], filled[found + 1 :]
+        if len(header) > 1:  # Pasting tables below each other leaves copies of it.
+            first = [row for row in first if row != header]
+            filled = filled[[rows[at] != header for at in filled.tolist()]]
     sample = list(zip(*first, strict=True))
 
     def pieces(plan: Plan, size: int) -> Iterator[Piece]:
