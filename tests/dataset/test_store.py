@@ -249,3 +249,17 @@ def test_an_encoder_gives_its_ids_to_new_data():
     assert second["train"][0]["input_ids"].tolist() == first.encoder.ids("a 球").tolist()
     assert second.vocab["labels"].tokens == ["new label"]
     assert lexpack.build(SAMPLE, tokenizer="char").encoder.identity != first.encoder.identity
+
+
+def test_class_folders_by_a_relative_path(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for label in ("pos", "neg"):
+        (tmp_path / "texts" / label).mkdir(parents=True)
+        (tmp_path / "texts" / label / "1.txt").write_text(f"a {label} text")
+    assert len(lexpack.build("texts", "out")["train"]) == 2
+
+
+@pytest.mark.parametrize(("pattern", "place"), [("", ""), ("", "out"), ("**/*", "out")])
+def test_a_dataset_inside_its_source_is_no_part_of_it(source, pattern, place):
+    expected = content(lexpack.build(source / pattern, source / place))
+    assert content(lexpack.build(source / pattern, source / place)) == expected

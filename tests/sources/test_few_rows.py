@@ -134,3 +134,9 @@ def test_a_damaged_column_name(read, write):
         writer.write_table(table)
     with pytest.raises(InputError, match="cannot be read as Arrow"):
         read(write("a.arrow", sink.getvalue().to_pybytes().replace(b"label", b"lab\xdfl")))
+
+
+def test_an_integer_before_a_text_is_its_label():
+    data = lexpack.build([(3, "some text"), (4, "other text")])
+    assert data.vocab["labels"].tokens == ["3", "4"]
+    assert data.vocab["tokens"].tokens[2:] == ["text", "some", "other"]

@@ -13,7 +13,7 @@ from lexpack.runtime.progress import log
 from lexpack.sources.chunks import TextFile, undecodable
 from lexpack.sources.model import ClassList
 from lexpack.sources.names import word_set, words_of
-from lexpack.store.manifest import MANIFEST
+from lexpack.store.manifest import DATA_FOLDER, MANIFEST
 
 _SPLIT_WORDS = {
     "train": re.compile(r"train(ing)?(set|data)?|.*训练.*"),
@@ -59,7 +59,14 @@ def _is_data(path: Path) -> bool:
     name = plain_name(path).lower()
     if is_hidden(path) or name in _CLASS_LISTS or Path(name).suffix in _NOT_DATA:
         return False
-    return words_of(name)[0] not in _PAPERS
+    return words_of(name)[0] not in _PAPERS and not _is_output(path)
+
+
+def _is_output(path: Path) -> bool:
+    """Recognise what lexpack stored: a dataset built into a source's folder is no part of it."""
+    if path.name == MANIFEST:
+        return any(DATA_FOLDER.fullmatch(each.name) for each in path.parent.iterdir())
+    return any(map(DATA_FOLDER.fullmatch, path.parts[-2:]))
 
 
 def _class_list(folder: Path) -> Path | None:
@@ -166,13 +173,13 @@ def class_folders(folder: Path) -> list[Path]:
 
 
 def _entries(folder: Path) -> list[Path]:
-    """List what may be data. A dataset that was built into the folder is not part of its source."""
+    """List what may be data."""
     return in_order(
         [
             each
             for each in folder.iterdir()
             if (
-                not is_hidden(each) and not (each / MANIFEST).is_file()
+                not (is_hidden(each) or _is_output(each) or (each / MANIFEST).is_file())
                 if each.is_dir()
                 else _is_data(each)
             )

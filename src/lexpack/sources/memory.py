@@ -4,6 +4,7 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from dataclasses import dataclass
 from itertools import chain, islice
+from numbers import Integral
 from typing import Any
 
 import pyarrow as pa
@@ -172,6 +173,8 @@ def _shape(rows: Sequence[Any]) -> tuple[Sequence[Any], Sequence[str] | None]:
     if not is_record:
         return [None], ["text"]
     header = ("text", "label") if len(first) == 2 else None
+    if header and isinstance(first[0], Integral) and isinstance(first[1], str | list):
+        header = ("label", "text")  # As torchtext gives them. A number is never the text.
     return range(len(first)), getattr(first, "_fields", header)
 
 

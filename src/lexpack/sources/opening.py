@@ -244,7 +244,7 @@ def _files(
             if not isinstance(part, Path):
                 return None
             for path in table.files or [part]:
-                name = path.relative_to(part).as_posix() if table.files else path.name
+                name = path.relative_to(part.absolute()).as_posix() if table.files else path.name
                 is_taken = f"{split}/{name}" in files
                 files[f"{split}/{number}/{name}" if is_taken else f"{split}/{name}"] = path
     return files

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from contextlib import suppress
 from functools import cached_property, partial
 from typing import Any
 
@@ -93,10 +94,11 @@ class Lexicon(Mapping[str, int]):
         """Return the token of each id, padding included. `ids` may be an array or a tensor."""
         listed = ids.tolist() if hasattr(ids, "tolist") else list(ids)
         tokens = self.tokens
-        for each in listed:
-            if not hasattr(each, "__index__") or not 0 <= each < len(tokens):
-                raise InputError(f"{quote(each)} is not an id: they run from 0 to {len(self) - 1}.")
-        return [tokens[each] for each in listed]
+        with suppress(IndexError, TypeError):
+            if min(listed, default=0) >= 0:
+                return [tokens[each] for each in listed]
+        wrong = (e for e in listed if not hasattr(e, "__index__") or not 0 <= e < len(tokens))
+        raise InputError(f"{quote(next(wrong))} is not an id: they run from 0 to {len(self) - 1}.")
 
     def find(self, strings: pa.Array) -> Array:
         """Return the int64 id of each string of an Arrow array, or -1. Makes no Python strings."""
