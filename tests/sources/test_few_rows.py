@@ -7,6 +7,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
+import lexpack
 from lexpack.errors import InputError
 from lexpack.sources.model import Request
 

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from contextlib import suppress
 from functools import cached_property, partial
 from typing import Any
 
