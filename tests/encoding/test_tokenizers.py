@@ -125,7 +125,7 @@ def test_every_character_is_lowered_and_separated_as_python_does():
     assert rows(data) == [[word.lower() for word in " ".join(words).split()]]
 
 
-@given(st.lists(st.text("ab\x00", max_size=20), min_size=1, max_size=300))
+@given(st.lists(st.text("aab\x00é😀", max_size=20), min_size=1, max_size=300))
 def test_tokens_that_differ_by_one_byte_or_by_length_stay_apart(tokens):
     data = lexpack.build([tokens])
     assert rows(data) == [tokens]

@@ -19,19 +19,16 @@ from lexpack.encoding.lookup import Numberer, ends_of
 from lexpack.encoding.pieces import translate
 from lexpack.encoding.single import Single, single_encoder
 from lexpack.encoding.stored import check_samples, field_json, read_fields, write_fields
-from lexpack.encoding.tokenizers import Function
+from lexpack.encoding.tokenizers import Function, checked_lists
 from lexpack.errors import InputError, quote
 from lexpack.runtime.buffers import (
     Array,
     Ragged,
-    list_array,
-    offsets_from,
     string_bytes,
     strings_of,
 )
 from lexpack.store.manifest import FileEntry, json_checksum
 from lexpack.store.reading import Stored
-from lexpack.vocab.lexicon import checked_strings
 from lexpack.vocab.stored import read_vocabulary, write_vocabulary
 from lexpack.vocab.vocabulary import Vocabulary
 
@@ -216,8 +213,7 @@ def _arrow(texts: "Texts | pa.Array") -> pa.Array:
         and isinstance(rows[0], list | tuple)
         and all(isinstance(r, list | tuple) for r in rows)
     ):
-        tokens = checked_strings([token for row in rows for token in row])
-        return list_array(tokens, offsets_from(np.fromiter(map(len, rows), np.int64)))
+        return checked_lists(rows)
     try:
         return strings_of(rows)
     except (TypeError, UnicodeError) as error:

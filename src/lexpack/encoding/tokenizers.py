@@ -1,13 +1,12 @@
 """Tokenizers whose vocabulary is counted from the data."""
 
 import threading
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import chain
+from itertools import chain, filterfalse
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from lexpack.encoding.characters import Characters, character_table, packaged_characters
@@ -16,7 +15,7 @@ from lexpack.encoding.cutting import ALONE, SEPARATOR, Cutter
 from lexpack.encoding.lowering import lower
 from lexpack.encoding.pieces import Pieces, is_list, pieces_of
 from lexpack.errors import InputError, quote
-from lexpack.runtime.buffers import list_array, offsets_from
+from lexpack.runtime.buffers import token_lists
 from lexpack.runtime.extras import require
 from lexpack.vocab.lexicon import checked_strings
 
@@ -54,9 +53,7 @@ class Tokenizer:
             return pieces
         if self.name in RULES:
             return self.cutter.cut(texts)
-        rows = self.call(texts.to_pylist())
-        tokens = checked_strings(list(chain.from_iterable(rows)))
-        return pieces_of(list_array(tokens, offsets_from(np.fromiter(map(len, rows), np.int64))))
+        return pieces_of(checked_lists(self.call(texts.to_pylist())))
 
     def normalise(self, pieces: Pieces) -> Pieces:
         """Lower-case each distinct token, if that was asked for."""
@@ -68,7 +65,7 @@ class Tokenizer:
         """Run jieba or the user's function on each text."""
         if self.name == "jieba":
             cut = require("rjieba", "jieba").cut
-            return [[token for token in cut(text) if not token.isspace()] for text in texts]
+            return [list(filterfalse(str.isspace, cut(text))) for text in texts]
         if self.function is None:
             raise InputError(
                 "This was built with a Python function as its tokenizer, which cannot be stored. "
@@ -83,6 +80,15 @@ class Tokenizer:
     def to_json(self) -> dict[str, Any]:
         classes = vars(self.characters)
         return {"tokenizer": self.name, "lowercase": self.lowercase, "character_classes": classes}
+
+
+def checked_lists(rows: Sequence[Sequence[str]]) -> pa.Array:
+    """Copy users' lists of tokens into Arrow, and name any token that is not text."""
+    try:
+        return token_lists(rows)
+    except (TypeError, UnicodeError):
+        checked_strings(list(chain.from_iterable(rows)))
+        raise
 
 
 def _listed(tokens: Iterable[str]) -> list[str]:

@@ -4,7 +4,8 @@ These go through raw buffers because `pyarrow.array` and `Array.to_numpy` import
 installed, which takes longer than a small build.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -103,6 +104,18 @@ def strings_of(texts: Iterable[str]) -> pa.Array:
     encoded = list(map(str.encode, texts))
     lengths = np.fromiter(map(len, encoded), np.int64, len(encoded))
     return string_array(b"".join(encoded), offsets_from(lengths))
+
+
+def token_lists(rows: Sequence[Sequence[str]]) -> pa.Array:
+    """Copy lists of short strings into a `list` array, without making bytes for each string."""
+    tokens = list(chain.from_iterable(rows))
+    text = "".join(tokens)
+    data = np.frombuffer(text.encode(), np.uint8)
+    offsets = offsets_from(np.fromiter(map(len, tokens), np.int64, len(tokens)))
+    if len(data) > len(text):  # The offsets count characters so far.
+        offsets = np.append(np.flatnonzero(data >> 6 != 2), len(data)).take(offsets)
+    lengths = np.fromiter(map(len, rows), np.int64, len(rows))
+    return list_array(string_array(data, offsets), offsets_from(lengths))
 
 
 def list_array(items: pa.Array, offsets: Array) -> pa.Array:

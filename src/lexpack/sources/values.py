@@ -4,6 +4,7 @@ import datetime
 import numbers
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib import import_module
 from itertools import chain
 from typing import Any
@@ -20,6 +21,7 @@ from lexpack.runtime.buffers import (
     offsets_from,
     string_bytes,
     strings_of,
+    token_lists,
 )
 from lexpack.runtime.buffers import numbers as view_numbers
 from lexpack.sources.model import Kind, Origin
@@ -93,11 +95,13 @@ def text_of(value: object) -> str:
 
 def column_of(cells: Sequence[Any], origin: Origin) -> pa.Array:
     """Copy Python values into an array of strings or, if any is a list, of lists of strings."""
-    try:
+    with suppress(TypeError, UnicodeEncodeError):
         return strings_of(cells)
-    except (TypeError, UnicodeEncodeError):
-        pass
-    if all(issubclass(kind, int | np.integer) for kind in set(map(type, cells))):
+    kinds = set(map(type, cells))
+    if kinds == {list}:
+        with suppress(TypeError, UnicodeEncodeError):
+            return token_lists(cells)
+    if all(issubclass(kind, int | np.integer) for kind in kinds):
         return strings_of(map(str, cells))
     has_lists = any(map(is_sequence, cells))
     items: list[str] = []
