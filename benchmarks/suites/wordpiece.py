@@ -62,6 +62,7 @@ def compare_builds(bench: Bench, job: str, path: Path, definition: str, target: 
     def with_tokie():
         return peers["tokie"].encode_batch_flat(texts().to_list(), add_special_tokens=True)
 
+    # Unless told otherwise, nanotoken uses one thread in a child process such as this.
     peers, practised = {}, new_nanotoken()
     build = partial(lexpack.build, path, tokenizer=f"hf:{definition}")
     tools = {
@@ -69,11 +70,11 @@ def compare_builds(bench: Bench, job: str, path: Path, definition: str, target: 
         "lexpack, in memory": build,
         LIBRARY: lambda: peers["library"].encode_batch(texts().to_list()),
         "tokie": with_tokie,
-        "nanotoken": lambda: peers["nanotoken"].encode_batch(texts().to_list()),
+        "nanotoken": lambda: peers["nanotoken"].encode_batch(texts().to_list(), parallel=True),
     }
     job = f"build, WordPiece, {job}"
     bench.compare(job, tools, check=check_builds, target=target, setup=load_peers)
-    again = partial(seconds_of, lambda: practised.encode_batch(texts().to_list()))
+    again = partial(seconds_of, lambda: practised.encode_batch(texts().to_list(), parallel=True))
     fastest = min(again() for _ in range(bench.repeats + 1))
     bench.record(f"{job}, nanotoken on text that it has cached", fastest * 1000, "ms")
 
