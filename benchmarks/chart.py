@@ -5,7 +5,7 @@ import sys
 from html import escape
 from pathlib import Path
 
-# Each bar's caption, and the job whose fastest peer it is set against.
+# Each bar's caption, and its job.
 JOBS = {
     "Build, Chinese characters, 99 MB": "build, char, news×10",
     "Build, English words, 35 MB": "build, word, prose",
@@ -15,7 +15,7 @@ JOBS = {
     "Train the default classifier": "train on news, file to saved model",
     "Predict": "predict the 180,000 texts of news (fastText's are already tokenised)",
 }
-WIDTH, ROW, LEFT, LONGEST_BAR = 820, 30, 240, 300
+WIDTH, ROW, LEFT, LONGEST_BAR = 840, 30, 270, 300
 
 
 def chart(results: list[dict]) -> str:
