@@ -122,7 +122,9 @@ def is_conll(head: Head) -> bool:
     tags = [row[-1] for row in fitting]
     if _is_universal(rows) and all(len(e[0]) > 6 and e[0][6].isdigit() for e in sentences):
         return True
-    if all(map(_SPAN_TAG.fullmatch, tags)) and ("O" in tags or any(len(tag) > 1 for tag in tags)):
+    # One sign alone also fits classes, such as B and O, or B-movie and E-sports.
+    signs = ("O" in tags) + any(len(tag) > 1 for tag in tags) + (len(sentences) > 1)
+    if signs > 1 and all(map(_SPAN_TAG.fullmatch, tags)):
         return True
     # Parts of speech: several sentences, in each of which the tag changes.
     varied = [each for each in sentences if len({row[-1] for row in each}) > 1]
