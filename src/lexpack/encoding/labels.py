@@ -19,6 +19,8 @@ _INDEX = re.compile(r"-?[0-9]{1,30}")
 _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)")
 # How NumPy's savetxt and spreadsheets can write a number.
 _EXPONENT = re.compile(r"[+-]?[0-9](\.[0-9]+)?[eE][+-][0-9]{2}")
+# How a Chinese keyboard can type one.
+_FULL_WIDTH = str.maketrans("０１２３４５６７８９－", "0123456789-")
 _MANY_CLASSES = 1000
 
 
@@ -104,6 +106,7 @@ def _cleaned(sightings: Sequence[Sighting], known: Collection[str]) -> list[str]
 
 def _whole(name: str) -> str:
     """Return a whole number without its decimals or exponent, and nothing for any other name."""
+    name = name.translate(_FULL_WIDTH)
     match = _WHOLE.fullmatch(f"{Decimal(name):f}" if _EXPONENT.fullmatch(name) else name)
     return match[1] if match else ""
 
