@@ -263,3 +263,10 @@ def test_class_folders_by_a_relative_path(tmp_path, monkeypatch):
 def test_a_dataset_inside_its_source_is_no_part_of_it(source, pattern, place):
     expected = content(lexpack.build(source / pattern, source / place))
     assert content(lexpack.build(source / pattern, source / place)) == expected
+
+
+def test_read_only_rows_from_memory_are_not_taken_for_a_files_build(monkeypatch, out):
+    lexpack.build([("other rows", "x")], out)
+    monkeypatch.setattr(os, "access", lambda path, mode: False)
+    with pytest.raises(lexpack.ConflictError):
+        lexpack.build(SAMPLE, out)

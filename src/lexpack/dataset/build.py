@@ -136,12 +136,12 @@ def _on_disk(recipe: Recipe, workers: Workers, root: Path, overwrite: bool) -> D
     # A read-only folder cannot be locked, but what it holds can be reused.
     if (root / MANIFEST).exists() and not os.access(root, os.W_OK):
         earlier = _earlier(root, origin, overwrite)
-        if earlier and recipe.is_repeatable:
+        if earlier and _is_reusable(earlier, recipe):
             return _reused(earlier)
 
     with publishing(root, KIND, overwrite=True) as draft:
         earlier = _earlier(root, origin, overwrite)
-        if earlier and recipe.is_repeatable and earlier.content["sources"] is not None:
+        if earlier and _is_reusable(earlier, recipe):
             return _reused(earlier)
         passes = Passes(recipe, workers, draft.folder)
         if fingerprints:
@@ -168,6 +168,11 @@ def _earlier(root: Path, origin: Mapping[str, Any], overwrite: bool) -> Stored |
     if overwrite:
         return None
     raise _conflict(root, changes)
+
+
+def _is_reusable(earlier: Stored, recipe: Recipe) -> bool:
+    """Finding no change proves nothing unless both builds have fingerprints."""
+    return recipe.is_repeatable and earlier.content["sources"] is not None
 
 
 def _reused(stored: Stored) -> Dataset:
