@@ -1,22 +1,19 @@
 """A block: consecutive documents, as the three arrays of a compressed sparse row matrix."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from lexpack.errors import InputError
 from lexpack.runtime.buffers import Array, offsets_from
-from lexpack.runtime.parallel import map_ordered, threads
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
-T = TypeVar("T")
-R = TypeVar("R")
 
 MAX_DIM = 2**28
 # Below this, a whole number is exact as a float64 too, so the two kinds of weight can be mixed.
@@ -131,9 +128,3 @@ def spans(offsets: Array, size: int = TASK_ENTRIES) -> Iterator[slice]:
         stop = min(max(fitting, start + 1), start + size)
         yield slice(start, stop)
         start = stop
-
-
-def in_parallel(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
-    """Yield `function(item)` for each item in order, working ahead on every core."""
-    with threads() as pool:
-        yield from map_ordered(pool, function, items)

@@ -7,7 +7,7 @@ from typing import IO
 
 import numpy as np
 
-from lexpack.bow.block import Block, in_parallel
+from lexpack.bow.block import Block
 from lexpack.bow.documents import blocks_of
 from lexpack.bow.entries import Header, read_entries
 from lexpack.bow.lines import NEWLINE, SPACE, Lines, shown
@@ -15,6 +15,7 @@ from lexpack.bow.rows import Rows
 from lexpack.errors import InputError
 from lexpack.runtime.buffers import Array
 from lexpack.runtime.kernels import inline, kernel
+from lexpack.runtime.parallel import in_parallel
 
 _ZERO, _MINUS = b"0-"
 # The only kind that gensim reads.

@@ -5,12 +5,13 @@ from collections.abc import Iterable
 import numpy as np
 
 from lexpack.batching.columns import Column
-from lexpack.bow.block import Block, in_parallel, narrowed, spans
+from lexpack.bow.block import Block, narrowed, spans
 from lexpack.bow.corpus import BowCorpus
 from lexpack.bow.rows import Rows
 from lexpack.bow.words import without_specials
 from lexpack.runtime.buffers import Array, Ragged
 from lexpack.runtime.kernels import kernel
+from lexpack.runtime.parallel import in_parallel
 from lexpack.vocab.lexicon import Lexicon
 
 

@@ -8,11 +8,12 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from lexpack.bow.block import MAX_DIM, WHOLE_LIMIT, Block, in_parallel, narrowed
+from lexpack.bow.block import MAX_DIM, WHOLE_LIMIT, Block, narrowed
 from lexpack.bow.lines import NEWLINE, RETURN, SPACE, TAB, Chunk, Lines, shown
 from lexpack.bow.rows import Rows
 from lexpack.runtime.buffers import Array, numbers, string_array
 from lexpack.runtime.kernels import inline, kernel
+from lexpack.runtime.parallel import in_parallel
 
 MAX_DOCUMENTS = 2**31 - 1
 # An empty document takes no room in the file but some in memory, so a claim to many is limited.

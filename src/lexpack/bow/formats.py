@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from lexpack.bow.block import Block, in_parallel
+from lexpack.bow.block import Block
 from lexpack.bow.coordinates import read_mm, read_uci
 from lexpack.bow.corpus import BowCorpus, WordsLike
 from lexpack.bow.lines import open_lines
@@ -18,6 +18,7 @@ from lexpack.bow.words import distinct, lexicon_of, without_specials
 from lexpack.errors import InputError, check_choice, option, quote
 from lexpack.files.opening import StrPath, plain_name
 from lexpack.runtime.buffers import Array, number_array, numbers
+from lexpack.runtime.parallel import in_parallel
 from lexpack.runtime.progress import log, track
 from lexpack.vocab.lexicon import Lexicon
 from lexpack.vocab.vocabulary import Vocabulary

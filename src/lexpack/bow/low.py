@@ -7,7 +7,7 @@ from typing import IO
 import numpy as np
 import pyarrow as pa
 
-from lexpack.bow.block import Block, in_parallel, spans
+from lexpack.bow.block import Block, spans
 from lexpack.bow.counting import tally
 from lexpack.bow.lines import (
     CHUNK_BYTES,
@@ -25,6 +25,7 @@ from lexpack.errors import InputError
 from lexpack.runtime.buffers import Array, offsets_from, read_only, string_bytes
 from lexpack.runtime.intrinsics import COPY_SPARE, WINDOW, bytes_between, copy_span, trailing_zeros
 from lexpack.runtime.kernels import kernel
+from lexpack.runtime.parallel import in_parallel
 from lexpack.vocab.lexicon import checked_strings, refuse_bare_string
 
 Splitter = Callable[[str], Iterable[str]]

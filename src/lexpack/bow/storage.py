@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from lexpack.bow.block import MAX_DIM, Block, in_parallel
+from lexpack.bow.block import MAX_DIM, Block
 from lexpack.bow.rows import Rows
 from lexpack.errors import InputError, check_choice, check_whole, option
 from lexpack.runtime.buffers import Array, list_array, list_numbers, number_array, numbers
+from lexpack.runtime.parallel import in_parallel
 from lexpack.runtime.progress import track
 from lexpack.store.manifest import MANIFEST, FileEntry
 from lexpack.store.publishing import Draft

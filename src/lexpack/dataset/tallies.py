@@ -1,5 +1,6 @@
 """The reduce step: merging blocks' counts in source order, then choosing each namespace's ids."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -65,19 +66,17 @@ class Tallies:
 
     def __init__(self, recipe: Recipe) -> None:
         self._recipe = recipe
-        self._tokens: dict[str, _TokenTally] = {}
-        self._labels: dict[str, dict[str, tuple[int, Sighting]]] = {}
+        self._tokens: dict[str, _TokenTally] = defaultdict(_TokenTally)
+        self._labels: dict[str, dict[str, tuple[int, Sighting]]] = defaultdict(dict)
 
     def add(self, block: Scanned, split: str) -> list[Array]:
         """Merge a block. For each column, return the index in its numbering of each type."""
         indexes = []
         for name, counts in block.columns.items():
             if counts.first_rows is None:
-                indexes.append(self._tokens.setdefault(name, _TokenTally()).add(counts, block.rows))
+                indexes.append(self._tokens[name].add(counts, block.rows))
             else:
-                indexes.append(
-                    self._add_labels(self._labels.setdefault(name, {}), block, counts, split)
-                )
+                indexes.append(self._add_labels(self._labels[name], block, counts, split))
         return indexes
 
     def settle(self) -> tuple[Vocabulary, dict[str, Numbering]]:
@@ -125,9 +124,7 @@ class Tallies:
         self, namespace: str, field: Target, columns: Sequence[Column]
     ) -> tuple[Lexicon, list[Numbering]]:
         recipe = self._recipe
-        groups = [
-            [seen for _, seen in self._labels.get(each.name, {}).values()] for each in columns
-        ]
+        groups = [[seen for _, seen in self._labels[each.name].values()] for each in columns]
         # A class list is about the main labels, or about the tags where there are no others.
         targets = [
             c.name for cs in recipe.columns.values() for c in cs if c.name in ("labels", "tags")
@@ -150,7 +147,7 @@ class Tallies:
         self, namespace: str, users: Mapping[Column, Text]
     ) -> tuple[Lexicon, list[Numbering]]:
         recipe = self._recipe
-        tallies = [self._tokens.get(column.name, _TokenTally()) for column in users]
+        tallies = [self._tokens[column.name] for column in users]
         totals = [tally.total() for tally in tallies]
         tokenizer = next(iter(users.values())).loaded
         given = recipe.given.get(namespace)

@@ -12,6 +12,7 @@ from lexpack.runtime.buffers import Array, Ragged, list_parts, pooled
 from lexpack.runtime.intrinsics import COPY_SPARE, copy_span, load_word, store_word
 from lexpack.runtime.kernels import inline, kernel
 from lexpack.runtime.spans import copy_spans
+from lexpack.sources.values import is_list
 
 # The final id of each type or, where a type can become several, its list of ids.
 Table = Array | Ragged
@@ -37,17 +38,13 @@ def compact(ids: Array, types: int) -> Array:
 
 def pieces_of(array: pa.Array) -> Pieces:
     """Intern an Arrow array of lists of strings, or of one string a row."""
-    if is_list(array):
+    if is_list(array.type):
         strings, offsets = list_parts(array)
     else:
         strings, offsets = array, np.arange(len(array) + 1)
     interner = Interner()
     ids = interner.add_strings(strings)
     return Pieces(compact(ids, len(interner)), offsets.astype(np.int64), interner.strings())
-
-
-def is_list(array: pa.Array) -> bool:
-    return bool(pa.types.is_list(array.type) or pa.types.is_large_list(array.type))
 
 
 def count_types(pieces: Pieces) -> Array:

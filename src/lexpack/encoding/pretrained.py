@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from lexpack.encoding.pieces import Pieces, Table, compact, is_list
+from lexpack.encoding.pieces import Pieces, Table, compact
 from lexpack.encoding.wordpiece import WordPiece, is_standard
 from lexpack.errors import InputError, option
 from lexpack.runtime.buffers import Array, Ragged, offsets_from
 from lexpack.runtime.extras import require
+from lexpack.sources.values import is_list
 from lexpack.store.manifest import checksum
 from lexpack.vocab.lexicon import Lexicon
 
@@ -59,7 +60,7 @@ class Pretrained:
 
     def cut(self, texts: pa.Array) -> Pieces:
         """Return each row as pieces that `table` gives the ids of."""
-        if is_list(texts):
+        if is_list(texts.type):
             import pyarrow.compute as pc
 
             texts = pc.binary_join(texts, pa.scalar(" ", texts.type.value_type))

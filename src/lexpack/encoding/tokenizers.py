@@ -13,10 +13,11 @@ from lexpack.encoding.characters import Characters, character_table, packaged_ch
 from lexpack.encoding.code_points import cut_code_points
 from lexpack.encoding.cutting import ALONE, SEPARATOR, Cutter
 from lexpack.encoding.lowering import lower
-from lexpack.encoding.pieces import Pieces, is_list, pieces_of
+from lexpack.encoding.pieces import Pieces, pieces_of
 from lexpack.errors import InputError, quote
 from lexpack.runtime.buffers import token_lists
 from lexpack.runtime.extras import require
+from lexpack.sources.values import is_list
 from lexpack.vocab.lexicon import checked_strings
 
 Function = Callable[[str], Iterable[str]]
@@ -47,7 +48,7 @@ class Tokenizer:
 
     def cut(self, texts: pa.Array) -> Pieces:
         """Return the tokens of each row, in their original case."""
-        if is_list(texts):
+        if is_list(texts.type):
             return pieces_of(texts)
         if self.name == "char" and (pieces := cut_code_points(texts)):
             return pieces

@@ -18,7 +18,7 @@ from lexpack.encoding.interning import Interner, find_span
 from lexpack.encoding.pieces import take_rows
 from lexpack.runtime.buffers import Array, Ragged, offsets_from, string_bytes
 from lexpack.runtime.kernels import inline, kernel
-from lexpack.runtime.parallel import threads
+from lexpack.runtime.parallel import in_parallel
 from lexpack.vocab.lexicon import Lexicon
 
 _PLAIN = 8
@@ -85,8 +85,7 @@ class WordPiece:
         if len(pieces) <= _PIECES_PER_TASK:
             ids = match(0)
         else:
-            with threads() as pool:
-                ids = np.concatenate(list(pool.map(match, range(0, len(pieces), _PIECES_PER_TASK))))
+            ids = np.concatenate(list(in_parallel(match, range(0, len(pieces), _PIECES_PER_TASK))))
         others = np.flatnonzero(lengths < 0)
         lengths[others] = 0
         if not len(others):

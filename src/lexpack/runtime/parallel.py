@@ -43,3 +43,9 @@ def map_ordered(
             pending.popleft()
     finally:
         wait([future for future in pending if not future.cancel()])
+
+
+def in_parallel(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    """Yield `function(item)` for each item in order, working ahead on every core."""
+    with threads() as pool:
+        yield from map_ordered(pool, function, items)

@@ -17,7 +17,7 @@ import pyarrow as pa
 from lexpack.errors import InputError, check_whole, option, quote
 from lexpack.runtime.buffers import Array, list_parts, numbers, read_only, string_bytes
 from lexpack.runtime.kernels import kernel
-from lexpack.runtime.parallel import map_ordered, threads
+from lexpack.runtime.parallel import in_parallel
 from lexpack.sources.model import Block, Request, Rows, Source, Split, in_split_order
 from lexpack.sources.tables import take
 from lexpack.sources.values import is_list
@@ -111,10 +111,9 @@ def _survey(train: Split, requests: tuple[Request, ...], seed: int) -> tuple[Arr
 
     strata: dict[str, int] = {}
     packed = array("Q")  # It grows in place, where joining NumPy arrays would hold all twice.
-    with threads() as pool:
-        for keys, labels, codes in map_ordered(pool, read, train.blocks(_BLOCK_BYTES)):
-            known = [strata.setdefault(each, len(strata) % 2**_STRATUM_BITS) for each in labels]
-            packed.frombytes((keys << _STRATUM_BITS | np.array(known, np.uint64)[codes]).tobytes())
+    for keys, labels, codes in in_parallel(read, train.blocks(_BLOCK_BYTES)):
+        known = [strata.setdefault(each, len(strata) % 2**_STRATUM_BITS) for each in labels]
+        packed.frombytes((keys << _STRATUM_BITS | np.array(known, np.uint64)[codes]).tobytes())
     return np.frombuffer(packed, np.uint64), strata
 
 

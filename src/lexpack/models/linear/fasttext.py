@@ -16,7 +16,7 @@ from lexpack.models.linear.weights import Weights
 from lexpack.models.model import ModelOptions, Task
 from lexpack.models.targets import Targets, is_multi_label, lexicon_of
 from lexpack.runtime.buffers import Array, Ragged, narrowest
-from lexpack.runtime.parallel import threads
+from lexpack.runtime.parallel import in_parallel
 
 # Calibration wants about this many rows, and takes no more than this many scores.
 _CALIBRATION_ROWS = 2_000
@@ -95,9 +95,8 @@ class FastText:
     def probabilities(self, ids: Ragged) -> Array:
         if len(ids.values) + len(ids.offsets) < _LEAST_BULK:
             return self._probabilities(ids, in_bulk=False)
-        with threads() as pool:
-            blocks = pool.map(partial(self._probabilities, in_bulk=True), small_blocks(ids))
-            return np.concatenate(list(blocks))
+        blocks = in_parallel(partial(self._probabilities, in_bulk=True), small_blocks(ids))
+        return np.concatenate(list(blocks))
 
     def _probabilities(self, ids: Ragged, *, in_bulk: bool) -> Array:
         features = self.index.renumber(self.hasher(ids))

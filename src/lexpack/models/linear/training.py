@@ -18,7 +18,7 @@ from lexpack.models.linear.weights import Weights
 from lexpack.runtime.buffers import Array, Ragged, offsets_from
 from lexpack.runtime.intrinsics import prefetch
 from lexpack.runtime.kernels import kernel
-from lexpack.runtime.parallel import cores, map_ordered, threads
+from lexpack.runtime.parallel import cores, in_parallel
 from lexpack.runtime.progress import track
 
 _MOST_FEATURES = 1 << 20
@@ -49,8 +49,8 @@ def hashed(corpus: Corpus, hasher: Hasher) -> Iterator[tuple[FeatureIndex, Ragge
     counts, lengths = np.zeros(BUCKETS, np.uint16), []
     blocks = chain.from_iterable(map(small_blocks, corpus.blocks()))
     with tempfile.TemporaryFile() as file:
-        with threads() as pool, track("Hashing n-grams", len(corpus)) as advance:
-            for block in map_ordered(pool, hasher, blocks):
+        with track("Hashing n-grams", len(corpus)) as advance:
+            for block in in_parallel(hasher, blocks):
                 _count(block.values, counts)
                 file.write(block.values.data)
                 lengths.append(np.diff(block.offsets))
