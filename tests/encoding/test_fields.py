@@ -161,10 +161,12 @@ def test_limits_that_a_given_vocabulary_meets_may_stay():
             lexpack.build(["c d"], vocab=given, **unmet)
 
 
-@pytest.mark.parametrize("repeats", [1, 2])
-def test_a_column_of_identifiers_as_labels_gets_a_warning(caplog, repeats):
-    lexpack.build(labelled(*(f"id{number}" for number in range(1001))) * repeats)
-    assert ("--label" in caplog.text) == (repeats == 1)
+def test_a_column_of_identifiers_is_taken_as_labels_only_when_asked_for():
+    rows = labelled(*(f"id{number}" for number in range(1001)))
+    with pytest.raises(lexpack.InputError, match="hardly recur"):
+        lexpack.build(rows)
+    assert len(lexpack.build(rows, label="label").vocab["labels"]) == 1001
+    assert len(lexpack.build(rows * 2).vocab["labels"]) == 1001
 
 
 @pytest.mark.parametrize(

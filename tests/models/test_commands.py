@@ -78,7 +78,6 @@ def test_any_model_runs_on_the_cpu(cli, model, tmp_path):
     (tmp_path / "texts.csv").write_text("cat\n")
     run = cli("predict", model, tmp_path / "texts.csv", "--device", "cpu")
     assert run.out == "猫\n"
-    assert "Each whole line" in run.err
     assert cli("predict", model, tmp_path / "texts.csv", "--device", "cuda").code == 1
 
 

@@ -3,7 +3,7 @@ import pickle
 import pytest
 
 import lexpack
-from lexpack.sources.opening import open_source
+from lexpack.sources.source import open_source
 
 
 @pytest.fixture
@@ -56,3 +56,10 @@ def built():
         ]
 
     return built
+
+
+@pytest.fixture
+def rows():
+    """Labelled rows, more than the first ones that propose a reading."""
+    events = {"sport": "the team won the final match", "weather": "rain kept falling all night"}
+    return [(f"{events[label]} on day {at}", label) for at in range(120) for label in events]

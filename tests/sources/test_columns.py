@@ -9,7 +9,7 @@ import pytest
 
 from lexpack.errors import InputError
 from lexpack.sources.model import Request
-from lexpack.sources.opening import open_source
+from lexpack.sources.source import open_source
 
 ROWS = [("a fine film", "pos"), ("dull and long", "neg"), ("好看", "pos"), ("not for me", "neg")]
 COLUMNS = dict(zip(("text", "label"), map(list, zip(*ROWS, strict=True)), strict=True))
@@ -68,7 +68,7 @@ def test_token_lists_with_labels_tags_or_nothing(read):
     assert read([["a", "b"], [], ["c"]]) == [(["a", "b"],), ([],), (["c"],)]
     assert read([(["a", "b"], np.int64(3)), (["c"], 4.0)]) == [(["a", "b"], "3"), (["c"], "4")]
     tagged = [(["a", "b"], ["X", "Y"]), (["c"], ["X"])]
-    assert open_source(tagged).requests[1] == Request("tags", "tags")
+    assert open_source(tagged).requests[1].kind == "tags"
     with pytest.raises(InputError, match="row 2: it does not have one tag for each token"):
         read([*tagged, (["d"], [])], asking(kind="tags"))
 
@@ -204,14 +204,17 @@ def test_several_label_columns_of_flags_or_of_names(read, write):
     requests = asking(label=(1, 2), kind="labels")
     assert [labels for _, labels in read(path, requests)] == [["rude"], ["rude", "spam"], []]
     assert read([("a", "x", "y"), ("b", None, "z")], requests) == [("a", ["x", "y"]), ("b", ["z"])]
-    with pytest.raises(InputError, match="row 300: the column '2' holds '7'"):
+    with pytest.raises(InputError, match=r"row 300: .*'7'] is not a 0 or 1"):
         read([("a", True, 0)] * 300 + [("b", False, 7)], requests)
 
 
 @pytest.mark.parametrize("first", [("Great movie", "rare"), ("what is it", "target")])
-def test_a_short_first_row_with_a_rare_label_is_data(read, write, first):
+def test_a_short_first_row_with_a_rare_label_may_be_a_header(read, write, first):
     rows = [first, *[(f"a text that is a good deal longer, {at}", "usual") for at in range(4)]]
-    assert read(write("a.csv", "".join(f'"{a}",{b}\n' for a, b in rows))) == rows
+    path = write("a.csv", "".join(f'"{a}",{b}\n' for a, b in rows))
+    with pytest.raises(InputError, match="--no-header"):
+        read(path)
+    assert read(path, header=False) == rows
 
 
 def test_a_source_that_meets_no_request():

@@ -22,19 +22,30 @@ def tabbed(rows):
         [("good", "positive"), ("bad", "negative")],
         [("hello", "greeting"), ("bye", "farewell")],
         [("好", "体育"), ("坏", "财经")],
-        [("x", "a"), ("x", "b")],
         [("w1", "B"), ("w2", "O"), ("w3", "B")],
         [("僵尸来袭", "B-movie"), ("战队夺冠", "E-sports")],
         [("goal", "体育"), ("bond", "财经"), ("match", "体育")],
         [("a\tb", "pos"), ("c", "neg")],
-        [("123", "pos"), ("456", "neg"), ("789", "pos")],
-        [(str(number), "ab"[number % 2]) for number in range(30)],
         [("a", "100"), ("a", "200"), ("b", "300"), ("b", "400")],
-        [("same text", f"c{number}") for number in range(300)],
     ],
 )
 def test_the_text_comes_first_unless_something_says_otherwise(read, write, rows):
     assert read(write("a.txt", tabbed(rows))) == rows
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [("x", "a"), ("x", "b")],
+        [("123", "pos"), ("456", "neg"), ("789", "pos")],
+        [(str(number), "ab"[number % 2]) for number in range(30)],
+    ],
+)
+def test_numbers_or_one_word_are_the_text_only_when_asked_for(read, write, rows):
+    path = write("a.txt", tabbed(rows))
+    with pytest.raises(InputError, match="cannot tell which column"):
+        read(path)
+    assert read(path, text=0, label=1) == rows
 
 
 def test_well_known_labels_may_come_first(read, write):
@@ -44,7 +55,7 @@ def test_well_known_labels_may_come_first(read, write):
 
 def test_lists_of_labels_vary_more_than_repeated_texts(read, write):
     path = write("a.txt", "one\ta,b\none\tb,a\ntwo\ta\ntwo\ta,c\n")
-    rows = read(path, [Request("text", "text"), Request("label", "labels")])
+    rows = read(path, [Request("text", "text", (0,)), Request("label", "labels")])
     assert rows == [("one", ["a", "b"]), ("one", ["b", "a"]), ("two", ["a"]), ("two", ["a", "c"])]
 
 
@@ -79,9 +90,10 @@ def test_the_training_labels_explain_a_later_file(read, write, test, row):
 )
 def test_a_label_after_a_space_does_not_pass_as_text(read, write, text):
     path = write("a.txt", text)
-    with pytest.raises(InputError, match="seem to end with a label"):
+    with pytest.raises(InputError, match="--format label-last"):
         read(path)
     assert read(path, format="lines") == [(line,) for line in text.splitlines()]
+    assert read(path, format="label-last") == [tuple(e.rsplit(" ", 1)) for e in text.splitlines()]
 
 
 def test_most_rows_may_have_lost_their_named_label(read, write):
@@ -99,12 +111,12 @@ def test_first_words_that_recur_need_not_be_labels(read, write):
         assert read(write("a.txt", "\n".join(lines))) == [(line,) for line in lines]
 
 
-def test_a_description_of_the_classes_is_passed_over_quietly(read, write, caplog):
+def test_a_description_of_the_classes_is_passed_over_with_a_note(built, write, caplog):
+    caplog.set_level("INFO", "lexpack")
     write("categories.json", '["x"]')
-    write("more.txt", "c d\tx\n")
-    read(write("train.txt", "a b\tx\n").parent)
-    assert "more.txt" in caplog.text
-    assert "categories.json" not in caplog.text
+    assert built(write("train.txt", "a b\tx\n").parent) == [("a b", "x")]
+    assert "Passed over" in caplog.text
+    assert "categories.json" in caplog.text
 
 
 def test_the_index_of_a_data_frame_is_no_label(read, tmp_path):

@@ -3,7 +3,7 @@
 import pytest
 
 from lexpack.errors import InputError
-from lexpack.sources.opening import open_source
+from lexpack.sources.source import open_source
 
 ROW = "some text\t0\n"
 
@@ -29,11 +29,11 @@ def test_split_names(write, tmp_path, caplog, names):
     assert not caplog.records
 
 
-def test_a_split_word_inside_another_word_is_none_and_the_file_is_reported(write, tmp_path, caplog):
+def test_a_split_word_inside_another_word_is_none_and_the_file_stops_the_build(write, tmp_path):
     for name in ("train.txt", "latest.txt", "device.txt"):
         write(name, ROW)
-    assert list(open_source(tmp_path).splits) == ["train"]
-    assert "['device.txt', 'latest.txt']" in caplog.text
+    with pytest.raises(InputError, match=r"\['device.txt', 'latest.txt'\], of no split"):
+        open_source(tmp_path)
 
 
 def test_shards_and_globs_are_read_in_numeric_order(read, write, tmp_path):
@@ -51,7 +51,7 @@ def test_shards_and_globs_are_read_in_numeric_order(read, write, tmp_path):
         (["a.txt", "b.txt"], "Give one file"),
         (["README.md"], "no data"),
         (["raw/a.csv", "clean/a.csv"], "looks like one folder for each class"),
-        (["rows.txt", "docs/a/1.txt", "docs/b/1.txt"], "Give one file"),
+        (["rows.txt", "docs/a/1.txt", "docs/b/1.txt"], "also holds .'rows.txt'"),
     ],
 )
 def test_unclear_folders(write, tmp_path, names, message):

@@ -9,6 +9,7 @@ import lzma
 import subprocess
 import sys
 import zipfile
+from functools import partial
 
 import openpyxl
 import pyarrow as pa
@@ -19,7 +20,7 @@ from pyarrow import feather, parquet
 
 from lexpack.errors import InputError, LexpackError
 from lexpack.sources.model import Request
-from lexpack.sources.opening import open_source
+from lexpack.sources.source import open_source
 
 ROWS = [
     ("a fine, warm film", "1"),
@@ -102,7 +103,13 @@ def test_text_layouts(read, write, name, change):
 @pytest.mark.parametrize("name", ["text-label.txt", "headed.csv", "rows.jsonl", "array.json"])
 @pytest.mark.parametrize(
     ("ending", "pack"),
-    [("gz", gzip.compress), ("bz2", bz2.compress), ("xz", lzma.compress), ("zip", zipped)],
+    [
+        ("gz", gzip.compress),
+        ("bz2", bz2.compress),
+        ("xz", lzma.compress),
+        ("zip", zipped),
+        ("zst", partial(pa.compress, codec="zstd", asbytes=True)),
+    ],
 )
 def test_compressed_files(read, write, name, ending, pack):
     assert read(write(f"{name}.{ending}", pack(TEXT_FILES[name].encode()))) == ROWS
@@ -193,7 +200,7 @@ def test_several_fasttext_labels(read, write):
 @pytest.mark.parametrize("name", ["a.conll", "a.txt"])
 def test_conll(read, write, name, content):
     path = write(name, content)
-    assert open_source(path).requests == (Request("text", "text"), Request("tags", "tags"))
+    assert [each.kind for each in open_source(path).requests] == ["text", "tags"]
     assert read(path) == TAGGED
 
 
@@ -305,7 +312,7 @@ def test_damaged_files_give_rows_or_a_clear_error(read, write, ending, data):
 
 def test_reading_tab_separated_text_imports_neither_pandas_nor_arrow_compute(write):
     code = (
-        "import sys; from lexpack.sources.opening import open_source;"
+        "import sys; from lexpack.sources.source import open_source;"
         "[block.read() for block in open_source(sys.argv[1]).splits['train'].blocks(9)];"
         "sys.exit('pandas' in sys.modules or 'pyarrow.compute' in sys.modules)"
     )

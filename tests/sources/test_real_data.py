@@ -33,6 +33,7 @@ def count_files(path):
         ("tnews_fewclue", {}, count_lines, ["train*", "dev*", "test*"], 15),
         ("sogou_sample", {}, count_files, ["Sample"], 9),
         ("banking77", {}, count_records, ["train.csv", "test.csv"], 77),
+        ("atis", {}, count_lines, ["train/label", "[dv]*/label", "test/label"], 26),
         ("trec", {"encoding": "latin-1"}, count_lines, ["*.train", "*.test"], 50),
         ("sst2", {}, count_lines, ["*.train", "*.dev", "*.test"], 2),
         ("goemotions", {"multi_label": True}, count_lines, ["train*", "dev*", "test*"], 28),

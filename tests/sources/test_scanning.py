@@ -9,7 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lexpack.runtime.spans import gather
-from lexpack.sources import delimited, scanning, splitting
+from lexpack.sources import scanning, splitting
+from lexpack.sources.formats.csv import Dialect
 
 EDGE_BYTES = b"a\x7f\x80\x8f\x90\x9f\xa0\xbf\xc0\xc1\xc2\xdf\xe0\xe1\xed\xef\xf0\xf1\xf4\xf5\xff"
 
@@ -58,10 +59,26 @@ def test_fields_agree_with_split(text, cut_last):
 
 @given(st.text('a ,"\n', max_size=60))
 def test_records_start_where_the_csv_module_starts_them(text):
-    lines, faults = np.empty((2, len(text) + 2), np.int32)
-    count, _ = delimited._find_records(as_array(text.encode()), ord(","), False, lines, faults)
+    records = Dialect(",", '"', "").parse(as_array(text.encode()))
     reader = csv.reader(io.StringIO(text))
-    assert lines[:count].tolist() == [0, *(reader.line_num for _ in reader)][:-1]
+    assert records.lines[:-1].tolist() == [0, *(reader.line_num for _ in reader)][:-1]
+
+
+@given(
+    st.lists(
+        st.lists(st.text("a字 ,;\"'\\\r\n\t", max_size=40), min_size=2, max_size=4), max_size=9
+    ),
+    st.sampled_from(",;\t"),
+    st.sampled_from("\"'"),
+    st.sampled_from(["", "\\"]),
+    st.sampled_from([csv.QUOTE_ALL, csv.QUOTE_MINIMAL]),
+)
+def test_records_are_those_that_the_csv_module_wrote(rows, separator, quote, escape, quoting):
+    out = io.StringIO()
+    marks = {"quotechar": quote, "escapechar": escape or None, "doublequote": not escape}
+    csv.writer(out, delimiter=separator, quoting=quoting, **marks).writerows(rows)
+    records = Dialect(separator, quote, escape).parse(as_array(out.getvalue().encode()))
+    assert [records.fields(row) for row in range(len(records.states))] == rows
 
 
 @given(st.lists(st.text()))

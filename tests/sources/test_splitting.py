@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import lexpack
 from lexpack.errors import InputError
 from lexpack.sources import splitting
-from lexpack.sources.opening import open_source
+from lexpack.sources.source import open_source
 
 SIDES = ("train", "dev", "test")
 ROWS = [(f"text {at}", "big" if at < 150 else "mid" if at < 190 else "low") for at in range(200)]

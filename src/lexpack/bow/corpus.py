@@ -14,7 +14,7 @@ from lexpack.bow.storage import KIND, StoredRows, store
 from lexpack.bow.weights import as_counts, spelled_out
 from lexpack.bow.words import Words, lexicon_of
 from lexpack.errors import InputError, check_whole, quote
-from lexpack.files.opening import StrPath
+from lexpack.options import StrPath
 from lexpack.runtime.buffers import Array
 from lexpack.store.publishing import publishing
 from lexpack.vocab.lexicon import Lexicon

@@ -16,7 +16,8 @@ from lexpack.bow.rows import Rows
 from lexpack.bow.wordfiles import is_word_map, looks_like_word_map, parse_word_map, read_words
 from lexpack.bow.words import distinct, lexicon_of, without_specials
 from lexpack.errors import InputError, check_choice, option, quote
-from lexpack.files.opening import StrPath, plain_name
+from lexpack.files.opening import plain_name
+from lexpack.options import StrPath
 from lexpack.runtime.buffers import Array, number_array, numbers
 from lexpack.runtime.parallel import in_parallel
 from lexpack.runtime.progress import log, track

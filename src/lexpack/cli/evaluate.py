@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import lexpack
-from lexpack.cli.options import with_source_options
+from lexpack.cli.options import as_source, with_options
 from lexpack.cli.terminal import JsonFlag, print_json, print_table
+from lexpack.options import ReadOptions
 
 if TYPE_CHECKING:
     from lexpack.models.metrics import Evaluation
@@ -21,10 +22,10 @@ _WIDEST_MATRIX = 30
 _MOST_CONFUSIONS = 20
 
 
-@with_source_options
+@with_options(ReadOptions, without=["tags"])
 def evaluate(
     model: ModelArgument,
-    data: Annotated[str, typer.Argument(help="A dataset, or a raw file, folder or glob.")],
+    data: Annotated[list[str], typer.Argument(help="A dataset, or raw files, folders or globs.")],
     split: Annotated[
         str | None, typer.Option(help="By default test, dev, or the only one.", metavar="NAME")
     ] = None,
@@ -33,7 +34,8 @@ def evaluate(
     **options: Any,
 ) -> None:
     """Score a classifier: accuracy, each label's precision, recall and F1, and the confusions."""
-    result = lexpack.Classifier.load(model, device=device).evaluate(data, split=split, **options)
+    classifier = lexpack.Classifier.load(model, device=device)
+    result = classifier.evaluate(as_source(data), split=split, **options)
     if as_json:
         print_json(result.to_json())
         return

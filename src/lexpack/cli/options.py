@@ -1,64 +1,41 @@
-"""Flags that stand for keywords of `lexpack.build`, shared by the commands that read raw text."""
+"""Command-line flags, made from the options that `lexpack.options` declares."""
 
 import inspect
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Collection
 from functools import wraps
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from lexpack.errors import InputError
+from lexpack.options import Option, declared
+
 Command = Callable[..., None]
 
 
-def flag(name: str, kind: Any, text: str, metavar: str | None = None) -> inspect.Parameter:
-    """Describe the flag for a keyword. One that is not given leaves the library's default."""
-    spelled = f"--{name.replace('_', '-')}"
-    if kind is bool:
-        spelled += f"/--no-{spelled[2:]}"
-    option = typer.Option(spelled, help=text, metavar=metavar, show_default=False)
-    annotation = Annotated[kind | None, option]
-    return inspect.Parameter(
-        name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
-    )
+def with_options(*groups: type, without: Collection[str] = ()) -> Callable[[Command], Command]:
+    """Add the groups' flags to a command that takes `**options`, and pass it only those given.
 
-
-SOURCE_FLAGS = (
-    flag(
-        "text",
-        list[str],
-        "The text's column: a name, or a position from 0. Repeat to join.",
-        "COLUMN",
-    ),
-    flag("label", list[str], "The label's column. With --multi-label, repeat for more.", "COLUMN"),
-    flag("multi_label", bool, "A row may have several labels, such as 4,27."),
-    flag("label_case", str, "For labels that differ only by letter case.", "merge|keep"),
-    flag("encoding", str, "Of text files, if not UTF-8: gb18030, cp1252, utf-16, ...", "NAME"),
-    flag("format", str, "The layout, where names and content do not tell it.", "NAME"),
-    flag("header", bool, "Whether the first row names the columns."),
-    flag("sheet", str, "The sheet of a workbook that has several.", "NAME"),
-    flag("skip_bad_rows", bool, "Leave out and count malformed rows instead of stopping."),
-    flag("dev", float, "Set this share of train aside as dev.", "SHARE"),
-    flag("test", float, "Set this share of train aside as test.", "SHARE"),
-)
-
-
-def with_flags(flags: Sequence[inspect.Parameter]) -> Callable[[Command], Command]:
-    """Add flags to a command that takes `**options`, and pass it only those that were given."""
+    Where two groups have an option of the same name, the first wins.
+    """
 
     def decorate(command: Command) -> Command:
         signature = inspect.signature(command)
         own = [each for each in signature.parameters.values() if each.kind != each.VAR_KEYWORD]
-        added = {each.name: each for each in flags if each.name not in signature.parameters}
+        added: dict[str, Option] = {}
+        for name, meaning in (item for group in groups for item in declared(group).items()):
+            if meaning.flag and name not in (*signature.parameters, *without):
+                added.setdefault(name, meaning)
 
         @wraps(command)
         def run(**given: Any) -> None:
-            kept = {name: value for name, value in given.items() if name not in added}
-            for name in added:
-                if given[name] is not None:
-                    kept[name] = _columns(given[name]) if name in ("text", "label") else given[name]
-            command(**kept)
+            options = {name: _value(name, meaning, given) for name, meaning in added.items()}
+            kept = {each.name: given[each.name] for each in own}
+            command(**kept, **{name: each for name, each in options.items() if each is not None})
 
-        parameters = [*own, *added.values()]
+        parameters = [*own, *(flag for item in added.items() for flag in _flags(*item))]
         run.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
         run.__annotations__ = {each.name: each.annotation for each in parameters}
         return run
@@ -66,11 +43,43 @@ def with_flags(flags: Sequence[inspect.Parameter]) -> Callable[[Command], Comman
     return decorate
 
 
-with_source_options = with_flags(SOURCE_FLAGS)
+def as_source(typed: list[str]) -> str | list[Path]:
+    """Return the files, folders or globs of a command line as Python would give them."""
+    return typed[0] if len(typed) == 1 else list(map(Path, typed))
 
 
-def _columns(typed: str | list[str]) -> Any:
-    """Read digits as a position, and one column as Python would give it."""
-    if isinstance(typed, str):
-        return int(typed) if typed.isascii() and typed.isdigit() else typed
-    return _columns(typed[0]) if len(typed) == 1 else [_columns(each) for each in typed]
+def _flags(name: str, meaning: Option) -> list[inspect.Parameter]:
+    """Return an option's flag and, if it can be off, the `--no-` flag for that."""
+    spelled = name.replace("_", "-")
+    declaration = f"--{spelled}/--no-{spelled}" if meaning.flag is bool else f"--{spelled}"
+    metavar = meaning.metavar or "|".join(map(str, meaning.choices)) or None
+    text = meaning.help + " Repeat it to give several." * (meaning.flag == list[str])
+    flags = [_parameter(name, meaning.flag, declaration, help=text, metavar=metavar)]
+    if meaning.can_be_off:
+        flags.append(_parameter(f"no_{name}", bool, f"--no-{spelled}", help="Use no such column."))
+    return flags
+
+
+def _parameter(name: str, kind: Any, declaration: str, **settings: Any) -> inspect.Parameter:
+    annotation = Annotated[kind | None, typer.Option(declaration, show_default=False, **settings)]
+    keyword = inspect.Parameter.KEYWORD_ONLY
+    return inspect.Parameter(name, keyword, default=None, annotation=annotation)
+
+
+def _value(name: str, meaning: Option, given: dict[str, Any]) -> Any:
+    """Return an option as Python would give it, or None if its flag was not given."""
+    typed = given[name]
+    if given.get(f"no_{name}"):
+        if typed is not None:
+            spelled = name.replace("_", "-")
+            raise InputError(f"Give either --{spelled} or --no-{spelled}, not both.")
+        return False
+    if typed is not None and meaning.metavar == "COLUMN":
+        keys = [typed] if isinstance(typed, str) else typed
+        keys = [int(key) if key.isascii() and key.isdigit() else key for key in keys]
+        return keys if keys[1:] else keys[0]
+    if typed is not None and meaning.metavar == "STRING":
+        return re.sub(
+            r"\\(t|x[0-9a-f]{2})", lambda e: e[0].encode().decode("unicode_escape"), typed
+        )
+    return typed

@@ -13,55 +13,65 @@ import typer
 
 import lexpack
 from lexpack.cli.evaluate import DeviceOption, ModelArgument
-from lexpack.cli.terminal import JsonFlag, note, printable
+from lexpack.cli.options import with_options
+from lexpack.cli.terminal import JsonFlag, printable
 from lexpack.errors import InputError, option, quote
 from lexpack.files.opening import open_binary
+from lexpack.options import LayoutOptions
 
-_TABLES = (".csv", ".tsv", ".json", ".jsonl")
 _READ_SIZE = 1 << 20
 _LONGEST_LINE = 64 << 20
 
 
+@with_options(LayoutOptions)
 def predict(
     model: ModelArgument,
     file: Annotated[
-        Path | None, typer.Argument(help="One text a line. By default, standard input.")
+        Path | None, typer.Argument(help="A table, or one text a line. By default, standard input.")
     ] = None,
     top_k: Annotated[
         int | None,
         typer.Option(min=1, help="Give the K likeliest labels, with probabilities.", metavar="K"),
     ] = None,
-    encoding: Annotated[str, typer.Option(help="Of the input.", metavar="NAME")] = "utf-8",
     device: DeviceOption = None,
     as_json: JsonFlag = False,
+    **options: Any,
 ) -> None:
-    """Print one answer for each line of text, as soon as the line arrives."""
+    """Print one answer for each row of a table, or for each line as soon as it arrives."""
+    classifier, shown = lexpack.Classifier.load(model, device=device), cache(printable)
+    for texts in filter(len, _texts(file, classifier, options)):
+        if as_json:
+            lines = _json_lines(classifier, texts, top_k)
+        elif top_k:
+            ranked = classifier.rank(texts, top_k)
+            lines = ("\t".join(f"{shown(label)}\t{p:.4f}" for label, p in row) for row in ranked)
+        elif classifier.multi_label:
+            lines = ("\t".join(map(shown, labels)) for labels in classifier.predict(texts))
+        else:
+            lines = map(shown, classifier.predict(texts))
+        print("\n".join(lines), flush=True)
+
+
+def _texts(
+    file: Path | None, classifier: "lexpack.Classifier", options: dict[str, Any]
+) -> Iterator[Any]:
+    from lexpack.models.tables import is_table, table_texts
+
     is_piped = file is None or str(file) == "-"
-    if is_piped and sys.stdin is None:
+    path = Path("-" if is_piped else str(file))
+    if is_table(path, classifier.encoder, options):
+        if is_piped:
+            raise InputError("Standard input is read as one text a line. Name the table's file.")
+        yield from table_texts(path, classifier.encoder, options)
+    elif is_piped and sys.stdin is None:
         raise InputError("Standard input is closed. Name a file with one text a line.")
-    with nullcontext(sys.stdin.buffer) if is_piped else open_binary(Path(str(file))) as stream:
-        classifier = lexpack.Classifier.load(model, device=device)
-        if file is not None and file.suffix.lower() in _TABLES:
-            note(f"Each whole line of {file} is one text: no column is chosen, no header skipped.")
-        shown = cache(printable)
-        for texts in _arriving_lines(stream, encoding, "standard input" if is_piped else str(file)):
-            if as_json:
-                lines = _json_lines(classifier, texts, top_k)
-            elif top_k:
-                ranked = classifier.rank(texts, top_k)
-                lines = (
-                    "\t".join(f"{shown(label)}\t{p:.4f}" for label, p in row) for row in ranked
-                )
-            elif classifier.multi_label:
-                lines = ("\t".join(map(shown, labels)) for labels in classifier.predict(texts))
-            else:
-                lines = map(shown, classifier.predict(texts))
-            print("\n".join(lines), flush=True)
+    else:
+        with nullcontext(sys.stdin.buffer) if is_piped else open_binary(path) as stream:
+            name = "standard input" if is_piped else str(path)
+            yield from _arriving_lines(stream, options.get("encoding", "utf-8"), name)
 
 
-def _json_lines(
-    classifier: "lexpack.Classifier", texts: list[str], top_k: int | None
-) -> Iterator[str]:
+def _json_lines(classifier: "lexpack.Classifier", texts: Any, top_k: int | None) -> Iterator[str]:
     """Yield the best label and its probability, or lists of them where there may be several."""
     for row in classifier.rank(texts, top_k):
         labels, shares = [label for label, _ in row], [round(share, 6) for _, share in row]

@@ -1,25 +1,23 @@
 """The main job: labelled text to a dataset."""
 
 import os
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import pyarrow as pa
 
 from lexpack.batching.columns import schema_of
-from lexpack.dataset.changes import Fingerprints, setting_changes, source_changes
+from lexpack.dataset.changes import Fingerprints, reading_changes, setting_changes, source_changes
 from lexpack.dataset.dataset import KIND, Dataset, describe
 from lexpack.dataset.passes import Passes
 from lexpack.dataset.recipe import Recipe, make_recipe
 from lexpack.dataset.workers import Workers, workers_for
-from lexpack.encoding.encoder import Encoder
-from lexpack.encoding.fields import Field, TokenizerLike
+from lexpack.encoding.stored import FIELDS_FILE, read_fields
 from lexpack.errors import ConflictError, DamagedError, option
-from lexpack.files.opening import StrPath
+from lexpack.options import BuildOptions, StrPath, documenting
 from lexpack.runtime.parallel import threads
 from lexpack.runtime.progress import log
-from lexpack.sources.model import ColumnKey
 from lexpack.store.manifest import MANIFEST
 from lexpack.store.publishing import Draft, publishing
 from lexpack.store.reading import Stored
@@ -27,28 +25,14 @@ from lexpack.store.shards import Shards
 from lexpack.vocab.vocabulary import Vocabulary
 
 
+@documenting(BuildOptions)
 def build(
     source: Any,
     out: StrPath | None = None,
     *,
-    tokenizer: TokenizerLike = "basic",
-    lowercase: bool | None = None,
-    max_size: int | Mapping[str, int] | None = None,
-    min_count: int | Mapping[str, int] = 1,
-    specials: str = "first",
-    count_splits: Collection[str] = ("train",),
-    vocab: Vocabulary | StrPath | None = None,
-    text: ColumnKey | Sequence[ColumnKey] | None = None,
-    label: ColumnKey | Sequence[ColumnKey] | None = None,
-    multi_label: bool = False,
-    encoding: str = "utf-8",
-    fields: Mapping[str, Field] | None = None,
     executor: Any = None,
     overwrite: bool = False,
-    label_case: str | None = None,
-    extend: bool = False,
-    encoder: Encoder | None = None,
-    **options: Any,
+    **options: Unpack[BuildOptions],
 ) -> Dataset:
     """Count, number and store labelled text.
 
@@ -57,53 +41,19 @@ def build(
     number of workers.
 
     Args:
-        source: a file, folder or glob; a table; an iterable of texts, token lists or
-            `(text, label)` tuples; or a dict from split names to any of those.
+        source: a file, folder or glob, or a list of `Path` objects; a table; an iterable of texts,
+            token lists or `(text, label)` tuples; or a dict from split names to any of those.
         out: the dataset's folder, or None to build in memory. If it holds this very build, that
             is checked and reused.
-        tokenizer: `basic`, `char`, `word`, `jieba`, `hf:NAME_OR_PATH` or a function.
-        lowercase: None keeps the tokenizer's own setting.
-        max_size: keep this many of the most frequent tokens, besides padding and unknown.
-        min_count: keep tokens that occur at least this often.
-        specials: `first` gives padding 0 and unknown 1; `last` ends with unknown, then padding.
-        count_splits: the splits whose tokens are counted. Labels are taken from every split.
-        vocab: a vocabulary, or its path, to use as it is.
-        text: the text's column, by name or position from 0. Several are joined by a space.
-        label: the label's column, or with `multi_label` several.
-        multi_label: a row may have several labels.
-        encoding: of text files. It is never guessed.
-        fields: the general form of `tokenizer`, `lowercase`, `text`, `label` and `multi_label`.
         executor: a `concurrent.futures.Executor` or a Dask client. By default, a thread a core.
         overwrite: replace a different dataset in `out`. Other files there are never touched.
-        label_case: `merge` or `keep` labels that differ only by letter case.
-        extend: add the data's new tokens and labels to `vocab`, moving no id.
-        encoder: encode texts exactly as this one does. Labels are numbered from the data.
-        **options: more about reading (`format`, `header`, `sheet`, `skip_bad_rows`, `dev`, `test`,
-            `seed`) and about the vocabulary (`stop_words`, `min_docs`, `pretrained` and others).
+        **options: how the source is read, its texts are cut, and its vocabulary is chosen.
 
     Raises:
         InputError: the source or an option cannot be used. Any earlier dataset is untouched.
         ConflictError: `out` holds a different dataset. The message says what changed.
     """
-    recipe = make_recipe(
-        source,
-        tokenizer=tokenizer,
-        lowercase=lowercase,
-        max_size=max_size,
-        min_count=min_count,
-        specials=specials,
-        count_splits=count_splits,
-        vocab=vocab,
-        text=text,
-        label=label,
-        multi_label=multi_label,
-        encoding=encoding,
-        fields=fields,
-        label_case=label_case,
-        extend=extend,
-        encoder=encoder,
-        **options,
-    )
+    recipe = make_recipe(source, options)
     for note in recipe.source.notes:
         log.info("%s", note)
     with workers_for(executor) as workers:
@@ -112,9 +62,11 @@ def build(
         return _on_disk(recipe, workers, Path(out).expanduser(), overwrite)
 
 
-def build_vocab(source: Any, *, executor: Any = None, **options: Any) -> Vocabulary:
+def build_vocab(
+    source: Any, *, executor: Any = None, **options: Unpack[BuildOptions]
+) -> Vocabulary:
     """Return the vocabulary that `build` would make with these options, keeping no rows."""
-    recipe = make_recipe(source, **options)
+    recipe = make_recipe(source, options)
     with workers_for(executor) as workers:
         return Passes(recipe, workers, None, keep_rows=False).encoder.vocab
 
@@ -126,7 +78,9 @@ def _in_memory(recipe: Recipe, workers: Workers) -> Dataset:
         for name, batches in passes.make_shards().items()
     }
     encoder = passes.encoder
-    return Dataset(splits, encoder.columns, encoder.vocab, encoder, recipe.settings())
+    return Dataset(
+        splits, encoder.columns, encoder.vocab, encoder, recipe.settings(), encoder.reading
+    )
 
 
 def _on_disk(recipe: Recipe, workers: Workers, root: Path, overwrite: bool) -> Dataset:
@@ -172,7 +126,10 @@ def _earlier(root: Path, origin: Mapping[str, Any], overwrite: bool) -> Stored |
 
 def _is_reusable(earlier: Stored, recipe: Recipe) -> bool:
     """Finding no change proves nothing unless both builds have fingerprints."""
-    return recipe.is_repeatable and earlier.content["sources"] is not None
+    has_fingerprints = recipe.is_repeatable and earlier.content["sources"] is not None
+    # Another reading may give the same rows, which only building shows.
+    now = {"settings": recipe.settings(), "reading": recipe.source.reading}
+    return has_fingerprints and not reading_changes(earlier.content, now)
 
 
 def _reused(stored: Stored) -> Dataset:
@@ -189,19 +146,22 @@ def _publish(
         shards = passes.make_shards()
     entries = [*(entry for split in shards.values() for entry in split), *saving.result()]
     splits = {name: (passes.columns(name), (e.name for e in each)) for name, each in shards.items()}
-    content = {**describe(passes.encoder.columns, splits), **origin}
+    content = describe(passes.encoder.columns, splits)
+    content |= {**origin, "reading": passes.encoder.reading}
     if protected and _substance(protected) != _substance(draft.preview(content, entries)):
-        raise _conflict(protected.root, ["the rows or their tokens have changed"])
+        changes = reading_changes(protected.content, content)
+        raise _conflict(protected.root, changes or ["the rows or their tokens have changed"])
     if protected and protected.content["sources"] == origin["sources"]:
         return protected
     return draft.commit(content, entries)
 
 
 def _substance(stored: Stored) -> tuple[Any, ...]:
-    """Return a dataset's rows and its other files, apart from where its shards were cut."""
+    """Return a dataset's rows and its other files, apart from how they were read and sharded."""
     splits = {name: corpus.shards for name, corpus in Dataset.open(stored).items()}
     rows = {name: pa.Table.from_batches(each, each.schema) for name, each in splits.items()}
-    return rows, {entry for entry in stored.files.values() if entry.rows is None}
+    others = {e for e in stored.files.values() if e.rows is None and e.name != FIELDS_FILE}
+    return rows, others, read_fields(stored, None)[1]
 
 
 def _conflict(root: Path, changes: Sequence[str]) -> ConflictError:

@@ -9,6 +9,7 @@ import numpy as np
 
 from lexpack.dataset.workers import Workers
 from lexpack.errors import InputError, quote
+from lexpack.options import ROW_CHOICES, ReadOptions, declared
 from lexpack.runtime.buffers import pooled
 from lexpack.store.manifest import checksum, json_checksum
 
@@ -95,16 +96,37 @@ def source_changes(old: Mapping[str, Any] | None, new: Mapping[str, Any] | None)
     return changes
 
 
-def setting_changes(old: Any, new: Any, path: tuple[str, ...] = ()) -> list[str]:
-    """Name each setting that differs, with both values."""
+def setting_changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
+    """Name each setting that differs, apart from those about reading the source."""
+
+    def without_reading(settings: Mapping[str, Any]) -> dict[str, Any]:
+        fields = {name: {**field, "column": None} for name, field in settings["fields"].items()}
+        layout = declared(ReadOptions).keys() - set(ROW_CHOICES)
+        kept = {key: each for key, each in settings.items() if key not in layout}
+        return {**kept, "fields": fields}
+
+    return _changes(without_reading(old), without_reading(new))
+
+
+def reading_changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
+    """Name each difference in how the sources of two manifests' contents were read."""
+    if "reading" not in old:
+        return ["it was built by an earlier lexpack, which read its source in another way"]
+    # Only all the labels tell the first class, so a build that has not begun may lack it.
+    before = {k: v for k, v in old["reading"].items() if k != "first_class" or k in new["reading"]}
+    changes = _changes(before, dict(new["reading"]))
+    if "text" not in before:
+        changes += _changes(old["settings"], new["settings"])
+    return changes
+
+
+def _changes(old: Any, new: Any, path: tuple[str, ...] = ()) -> list[str]:
     if isinstance(old, dict) and isinstance(new, dict):
         if path == ("fields",) and list(old) != list(new):
             return [f"the fields were {quote(list(old))} and are now {quote(list(new))}"]
         keys = {**old, **new}
-        return [
-            c for key in keys for c in setting_changes(old.get(key), new.get(key), (*path, key))
-        ]
-    if old == new:
+        return [c for key in keys for c in _changes(old.get(key), new.get(key), (*path, key))]
+    if repr(old) == repr(new):  # Plain equality takes the column 0 for False.
         return []
     if path[0] == "vocab":
         return ["vocab is another vocabulary"]

@@ -1,21 +1,17 @@
 """Reading the keywords of `build` from a TOML file."""
 
-import inspect
 import tomllib
 from dataclasses import fields as attributes
 from pathlib import Path
 from typing import Any
 
-from lexpack.dataset.build import build
 from lexpack.encoding.fields import Field
 from lexpack.encoding.stored import FIELD_TYPES
 from lexpack.errors import InputError, check_choice, check_keys, quote
-from lexpack.files.opening import StrPath
-from lexpack.sources.opening import SourceOptions
-from lexpack.vocab.rules import VocabOptions
+from lexpack.options import BuildOptions, StrPath, declared
 
-_NOT_SETTINGS = {"source", "out", "executor", "encoder", "overwrite", "options"}
-_PATH_KEYS = ("vocab", "pretrained", "add_tokens", "stop_words", "keep_tokens")
+_KEYS = declared(BuildOptions).keys() - {"encoder"}
+_PATH_KEYS = [name for name, each in declared(BuildOptions).items() if each.flag is Path]
 
 
 def read_config(path: StrPath) -> dict[str, Any]:
@@ -29,9 +25,8 @@ def read_config(path: StrPath) -> dict[str, Any]:
         config = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except ValueError as error:
         raise InputError(f"{path} is not valid TOML in UTF-8: {error}") from error
-    keys = {*inspect.signature(build).parameters, *SourceOptions.__annotations__}
     try:
-        check_keys(config, (keys | VocabOptions.__annotations__.keys()) - _NOT_SETTINGS, "key")
+        check_keys(config, _KEYS, "key")
         if "fields" in config:
             tables = _table(config["fields"], "fields")
             config["fields"] = {name: _field(name, table) for name, table in tables.items()}

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from lexpack.batching.columns import Column, schema_of
 from lexpack.dataset.corpus import Corpus
 from lexpack.errors import quote
-from lexpack.files.opening import StrPath
+from lexpack.options import ReadOptions, StrPath, among
 from lexpack.store.reading import Stored
 from lexpack.store.shards import Shards
 from lexpack.vocab.stored import read_vocabulary
@@ -45,6 +45,8 @@ class Dataset(Mapping[str, Corpus]):
     Attributes:
         vocab: what the ids stand for.
         settings: what it was built with.
+        reading: how its source was read, as keywords. `build(source, **data.reading)` guesses
+            nothing.
     """
 
     def __init__(
@@ -54,9 +56,11 @@ class Dataset(Mapping[str, Corpus]):
         vocab: Vocabulary,
         encoder: "Encoder | Stored",
         settings: Mapping[str, Any],
+        reading: Mapping[str, Any],
     ) -> None:
         self.vocab = vocab
         self.settings = settings
+        self.reading = dict(reading)
         self._encoder: Callable[[], Encoder] = _EncoderOf(encoder)
         self._splits = {
             name: Corpus(name, shards, _among(columns, shards.schema.names), vocab, self._encoder)
@@ -82,7 +86,9 @@ class Dataset(Mapping[str, Corpus]):
                 raise ValueError("it lists no split")
             for shards in splits.values():
                 _check_columns(_among(columns, shards.schema.names), vocab)
-            return cls(splits, columns, vocab, encoder or stored, stored.content["settings"])
+            settings = stored.content["settings"]
+            reading = stored.content.get("reading") or _given_reading(settings)
+            return cls(splits, columns, vocab, encoder or stored, settings, reading)
 
     @property
     def encoder(self) -> "Encoder":
@@ -159,6 +165,12 @@ def describe(
             for name, (held, files) in splits.items()
         },
     }
+
+
+def _given_reading(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the options that were given for a dataset which has no reading in its manifest."""
+    columns = {name: field["column"] for name, field in settings["fields"].items()}
+    return among(ReadOptions, {**settings, **columns})
 
 
 def _among(columns: tuple[Column, ...], names: list[str]) -> tuple[Column, ...]:

@@ -50,7 +50,7 @@ class Passes:
         for name in sorted(self._waiting, key=lambda name: name not in recipe.counted):
             self._scan(name, tallies)
         vocab, self._numberings = tallies.settle()
-        self.encoder = Encoder(recipe.fields, vocab)
+        self.encoder = Encoder(recipe.fields, vocab, reading=tallies.reading)
 
     def columns(self, split: str) -> tuple[Column, ...]:
         """Return the columns that a split has."""

@@ -1,6 +1,5 @@
 """What a build is asked to do: its arguments checked and put in one form."""
 
-import codecs
 import json
 import os
 from collections.abc import Collection, Mapping
@@ -11,39 +10,27 @@ from typing import Any, cast
 import numpy as np
 
 from lexpack.batching.columns import Column
-from lexpack.encoding.encoder import Encoder
+from lexpack.dataset.opening import open_fields
 from lexpack.encoding.fields import (
     Field,
-    Label,
-    MultiLabel,
-    Tags,
     Target,
     Text,
     as_list,
     plan_columns,
-    request_for,
 )
 from lexpack.encoding.pretrained import Pretrained
 from lexpack.encoding.stored import field_json
 from lexpack.encoding.tokenizers import CALLABLE
 from lexpack.errors import InputError, check_choice, check_keys, option, quote
+from lexpack.options import ROW_CHOICES, BuildOptions, VocabOptions, among, declared, refuse_beside
 from lexpack.sources.model import Source
-from lexpack.sources.opening import SourceOptions, open_source
 from lexpack.store.manifest import FILE_NAME, json_checksum
 from lexpack.vocab.lexicon import Lexicon
-from lexpack.vocab.rules import Rules, VocabOptions, check_options, rules_for
+from lexpack.vocab.rules import Rules, check_options, rules_for
 from lexpack.vocab.vocabulary import Vocabulary
 
-_TARGETS: dict[str, type[Target]] = {"label": Label, "labels": MultiLabel, "tags": Tags}
-# The keywords that `fields` is the general form of, with their defaults.
-_SHORTHAND = {
-    "tokenizer": "basic",
-    "lowercase": None,
-    "text": None,
-    "label": None,
-    "multi_label": False,
-    "label_case": None,
-}
+# The keywords that `fields` is the general form of.
+_SHORTHAND = ("tokenizer", "lowercase", "text", "label", "tags", "multi_label", "label_case")
 
 
 @dataclass(frozen=True)
@@ -55,7 +42,6 @@ class Recipe:
         rules: how each namespace is chosen.
         counted: the splits whose tokens are counted.
         given: lexicons to use as they are or, with `extend`, to add to.
-        reading: the source's options.
     """
 
     source: Source
@@ -65,7 +51,6 @@ class Recipe:
     counted: tuple[str, ...]
     given: Vocabulary
     extend: bool
-    reading: Mapping[str, Any]
 
     @property
     def is_repeatable(self) -> bool:
@@ -88,105 +73,50 @@ class Recipe:
             "count_splits": self.counted,
             "vocab": given or None,
             "extend": self.extend,
-            **self.reading,
+            **{
+                key: self.source.reading[key] for key in ROW_CHOICES if self.source.reading.get(key)
+            },
         }
         return cast(dict[str, Any], json.loads(json.dumps(settings, default=np.generic.item)))
 
 
-def make_recipe(
-    source: Any,
-    *,
-    fields: Mapping[str, Field] | None = None,
-    count_splits: str | Collection[str] = ("train",),
-    vocab: Vocabulary | str | os.PathLike[str] | None = None,
-    extend: bool = False,
-    encoder: Encoder | None = None,
-    **options: Any,
-) -> Recipe:
+def make_recipe(source: Any, options: Mapping[str, Any]) -> Recipe:
     """Check the keywords of `build`, and open the source."""
-    shorthand = {name: options.pop(name, default) for name, default in _SHORTHAND.items()}
-    reading = {name: options.pop(name) for name in SourceOptions.__annotations__ if name in options}
-    check_keys(
-        options,
-        [*_SHORTHAND, *SourceOptions.__annotations__, *VocabOptions.__annotations__],
-        "option",
-    )
+    check_keys(options, declared(BuildOptions), "option")
+    options = among(BuildOptions, options)
+    fields, encoder, vocab = map(options.get, ("fields", "encoder", "vocab"))
+    extend = bool(options.get("extend"))
     if encoder is not None:
-        _refuse_beside("encoder", {**shorthand, "fields": fields, "vocab": vocab}, _SET_BY_ENCODER)
+        refuse_beside("encoder", _unusual(options), ("tokenizer", "lowercase", "fields", "vocab"))
         encoder.check()
         namespaces = (c.namespace for c in encoder.columns if c.kind in ("tokens", "characters"))
         vocab = Vocabulary({namespace: encoder.vocab[namespace] for namespace in namespaces})
-    if fields is not None:
+    elif fields is not None:
         if not isinstance(fields, Mapping):
             raise InputError("fields must be a dict from names to fields, as {'text': Text()}.")
-        _refuse_beside("fields", shorthand, _SHORTHAND)
-    wanted = fields if fields is not None else _expand(encoder, **shorthand)
-    requests = [request_for(name, field) for name, field in wanted.items()]
-    plan_columns(wanted)  # Finds a mistake in the fields before any file is read.
-
-    opened = open_source(source, requests, **reading)
+        refuse_beside("fields", _unusual(options), _SHORTHAND)
+    opened, met = open_fields(source, options)
     if wrong := [name for name in opened.splits if not FILE_NAME.fullmatch(name)]:
         raise InputError(f"{quote(wrong[0])} cannot name a split; start it with a letter.")
-    met = _fields_met(wanted, opened, shorthand["label_case"], required=fields is not None)
     columns = plan_columns(met)
     given = vocab if isinstance(vocab, Vocabulary) else _load(vocab, extend)
     recipe = Recipe(
         opened,
         met,
         columns,
-        _rules(met, columns, options, given, extend),
-        _counted(count_splits, opened, needed=vocab is None or extend),
+        _rules(met, columns, among(VocabOptions, options), given, extend),
+        _counted(options.get("count_splits", "train"), opened, needed=vocab is None or extend),
         given,
         extend,
-        _without_defaults(reading),
     )
     _check_given(recipe, is_required=vocab is not None and not extend)
     return recipe
 
 
-_SET_BY_ENCODER = {"tokenizer": "basic", "lowercase": None, "fields": None, "vocab": None}
-
-
-def _refuse_beside(keyword: str, given: Mapping[str, Any], defaults: Mapping[str, Any]) -> None:
-    for name, default in defaults.items():
-        if given[name] != default:
-            raise InputError(f"{keyword} already decides {name}; give one or the other.")
-
-
-def _expand(
-    encoder: Encoder | None,
-    tokenizer: Any,
-    lowercase: bool | None,
-    text: Any,
-    label: Any,
-    multi_label: bool,
-    label_case: str | None,
-) -> Mapping[str, Field]:
-    """Return the fields that the shorthand stands for."""
-    main = Text(text, tokenizer=tokenizer, lowercase=lowercase)
-    target: Target = (MultiLabel if multi_label else Label)(label, case=label_case)
-    if encoder is None:
-        return {"text": main, "label": target}
-    if list(encoder.fields) not in (["text"], ["text", "label"]):
-        return encoder.fields
-    earlier = encoder.fields.get("label", target)
-    if isinstance(earlier, Target) and not multi_label:
-        target = replace(earlier, column=label, case=label_case or earlier.case)
-    return {"text": replace(encoder.fields["text"], column=text), "label": target}
-
-
-def _fields_met(
-    wanted: Mapping[str, Field], source: Source, case: str | None, required: bool
-) -> dict[str, Field]:
-    """Return the fields that the source has. Its labels may have proved to be several, or tags."""
-    fields = {}
-    for request in source.requests:
-        field = wanted.get(request.name)
-        is_as_asked = field is not None and field.kind == request.kind
-        fields[request.name] = field if field and is_as_asked else _TARGETS[request.kind](case=case)
-    if required and (missing := [name for name in wanted if name not in fields]):
-        raise InputError(f"The source has no column for the field {quote(missing[0])}; name one.")
-    return fields
+def _unusual(options: Mapping[str, Any]) -> list[str]:
+    """Return the names of the options that do not just repeat a default."""
+    defaults = {"tokenizer": "basic", "multi_label": False}
+    return [name for name, value in options.items() if value != defaults.get(name)]
 
 
 def _load(path: str | os.PathLike[str] | None, extend: bool) -> Vocabulary:
@@ -255,14 +185,6 @@ def _words(pretrained: Any) -> Any:
     from lexpack.vectors.words import vector_words
 
     return vector_words(Path(pretrained))
-
-
-def _without_defaults(reading: Mapping[str, Any]) -> dict[str, Any]:
-    reading = {**reading, "encoding": codecs.lookup(reading.get("encoding") or "utf-8").name}
-    defaults = {"encoding": "utf-8", "seed": 0, "skip_bad_rows": False}
-    return {
-        name: value for name, value in reading.items() if value not in (None, defaults.get(name))
-    }
 
 
 def _check_given(recipe: Recipe, is_required: bool) -> None:

@@ -12,10 +12,11 @@ from lexpack.dataset.tasks import Scanned, TypeCounts
 from lexpack.encoding.arrays import Numbering
 from lexpack.encoding.fields import Target, Text
 from lexpack.encoding.interning import Interner
-from lexpack.encoding.labels import Sighting, number_labels
+from lexpack.encoding.labels import counted_from, number_labels
 from lexpack.encoding.lookup import Numberer
 from lexpack.encoding.pretrained import Pretrained
 from lexpack.runtime.buffers import Array, Ragged
+from lexpack.sources.model import Sighting
 from lexpack.vocab.counts import Counts
 from lexpack.vocab.lexicon import Lexicon
 from lexpack.vocab.selection import select
@@ -62,10 +63,15 @@ def _at_least(totals: Array, size: int) -> Array:
 
 
 class Tallies:
-    """What the blocks of a build have held so far. Counted splits must be added first."""
+    """What the blocks of a build have held so far. Counted splits must be added first.
+
+    Attributes:
+        reading: the source's. `settle` adds what only all of the labels can tell.
+    """
 
     def __init__(self, recipe: Recipe) -> None:
         self._recipe = recipe
+        self.reading = dict(recipe.source.reading)
         self._tokens: dict[str, _TokenTally] = defaultdict(_TokenTally)
         self._labels: dict[str, dict[str, tuple[int, Sighting]]] = defaultdict(dict)
 
@@ -97,6 +103,9 @@ class Tallies:
             else:
                 lexicons[namespace], numbered = self._settle_tokens(namespace, texts)
             numberings |= {column.name: each for column, each in zip(users, numbered, strict=True)}
+        for name, check in recipe.source.label_checks.items():
+            for column in recipe.columns.get(name, ()):
+                check([seen for _, seen in self._labels[column.name].values()])
         return Vocabulary(lexicons), numberings
 
     @staticmethod
@@ -130,10 +139,15 @@ class Tallies:
             c.name for cs in recipe.columns.values() for c in cs if c.name in ("labels", "tags")
         ]
         is_main = min(targets) in (column.name for column in columns)
+        sightings = [seen for group in groups for seen in group]
+        classes = recipe.source.classes if is_main else None
+        if classes and classes.first is None:
+            classes = replace(classes, first=counted_from(sightings, classes))
+            self.reading |= {} if classes.first is None else {"first_class": classes.first}
         lexicon, ids = number_labels(
-            [seen for group in groups for seen in group],
+            sightings,
             field,
-            recipe.source.classes if is_main else None,
+            classes,
             given=recipe.given.get(namespace),
             extend=recipe.extend,
             added=recipe.rules[namespace].add_tokens,

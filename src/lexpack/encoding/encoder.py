@@ -44,6 +44,7 @@ class Encoder:
         fields: the dataset's fields, by name.
         vocab: what the ids stand for.
         columns: the columns that the fields become.
+        reading: how the dataset's source was read. Other sources are read alike where they fit.
     """
 
     def __init__(
@@ -51,8 +52,10 @@ class Encoder:
         fields: Mapping[str, Field],
         vocab: Vocabulary,
         samples: Mapping[str, Any] | None = None,
+        reading: Mapping[str, Any] | None = None,
     ) -> None:
         self.fields = dict(fields)
+        self.reading = dict(reading or {})
         self.vocab = vocab
         self._samples = dict(samples or {})
         self._texts = {name: field for name, field in fields.items() if isinstance(field, Text)}
@@ -69,7 +72,7 @@ class Encoder:
         """Open the encoder of a stored dataset or model. `tokenizer` is checked at once."""
         fields, samples = read_fields(stored, tokenizer)
         with stored.interpreting():
-            encoder = cls(fields, read_vocabulary(stored), samples)
+            encoder = cls(fields, read_vocabulary(stored), samples, stored.content.get("reading"))
         if tokenizer is not None:
             encoder.check()
         return encoder
@@ -146,7 +149,7 @@ class Encoder:
         return json_checksum(parts)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Encoder, (self.fields, self.vocab, self._samples)
+        return Encoder, (self.fields, self.vocab, self._samples, self.reading)
 
     def __repr__(self) -> str:
         return f"<Encoder of {', '.join(self.fields)} with {self.vocab!r}>"

@@ -1,6 +1,7 @@
 """The parts of a record, and the columns that they become."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from copy import copy
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar
@@ -10,7 +11,8 @@ from lexpack.encoding.hub import find_definition
 from lexpack.encoding.pretrained import Pretrained, from_json
 from lexpack.encoding.tokenizers import CALLABLE, RULES, Function, Tokenizer
 from lexpack.errors import InputError, check_choice, quote
-from lexpack.sources.model import ColumnKey, Kind, Request
+from lexpack.options import ColumnKey, column_keys
+from lexpack.sources.model import Kind, Request
 from lexpack.vocab.lexicon import checked_strings
 
 TokenizerLike = str | Function | Tokenizer | Pretrained
@@ -65,6 +67,12 @@ class Text:
             return from_json(find_definition(tokenizer.removeprefix("hf:")), self.lowercase)
         check_choice("tokenizer", tokenizer, (*RULES, "jieba", "hf:NAME_OR_PATH"))
         return Tokenizer(tokenizer, bool(self.lowercase))
+
+    def in_column(self, column: ColumnKey | Sequence[ColumnKey] | None) -> "Text":
+        """Return this field for another column, without loading its tokenizer again."""
+        moved = copy(self)
+        object.__setattr__(moved, "column", column)
+        return moved
 
 
 @dataclass(frozen=True)
@@ -126,7 +134,8 @@ def request_for(name: str, field: Field) -> Request:
             f"The field {quote(name)} is {quote(field)}; "
             "give lexpack.Text(), Label(), MultiLabel() or Tags()."
         )
-    return Request(name, field.kind, () if field.column is None else tuple(as_list(field.column)))
+    is_flexible = isinstance(field, Label) and field.column is None
+    return Request(name, field.kind, column_keys(field.column), is_flexible)
 
 
 def as_list(value: Any) -> list[Any]:

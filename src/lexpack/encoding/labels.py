@@ -3,14 +3,15 @@
 import math
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from decimal import Decimal
 from itertools import takewhile
 
 from lexpack.encoding.fields import Label, Target
 from lexpack.errors import InputError, option, quote
 from lexpack.runtime.progress import log
-from lexpack.sources.model import ClassList, Origin
+from lexpack.sources.model import ClassList, Sighting
+from lexpack.sources.profile import MANY_ROWS
+from lexpack.sources.reading import ambiguous
 from lexpack.sources.values import LABEL_SEPARATORS
 from lexpack.vocab.lexicon import Lexicon
 
@@ -21,22 +22,6 @@ _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)")
 _EXPONENT = re.compile(r"[+-]?[0-9](\.[0-9]+)?[eE][+-][0-9]{2}")
 # How a Chinese keyboard can type one.
 _FULL_WIDTH = str.maketrans("０１２３４５６７８９－", "0123456789-")
-_MANY_CLASSES = 1000
-
-
-@dataclass
-class Sighting:
-    """A label as written: where it first is, how often it occurs, and whether training has it."""
-
-    written: str
-    origin: Origin
-    row: int
-    count: int = 0
-    in_train: bool = False
-
-    @property
-    def place(self) -> str:
-        return self.origin.locate(self.row)
 
 
 def number_labels(
@@ -75,12 +60,6 @@ def number_labels(
             "No training row has the label %s, first seen at %s.",
             ", ".join(map(quote, untrained[:5])) + ", ..." * (len(untrained) > 5),
             first[untrained[0]].place,
-        )
-    if len(first) > max(_MANY_CLASSES, sum(seen.count for seen in sightings) // 2):
-        log.warning(
-            "Most rows have a label of their own, such as %s. Choose the column with %s.",
-            quote(names[0]),
-            option("label"),
         )
     pad_id, unk_id = (given.pad_id, given.unk_id) if given else (None, None)
     lexicon = Lexicon(ids, counts=counts, pad_id=pad_id, unk_id=unk_id)
@@ -135,7 +114,7 @@ def _refuse_several(
     classes: ClassList | None,
 ) -> None:
     listed = set(known)
-    alone = listed.union(names, map(str, range(len(classes.names) if classes else 0)))
+    alone = listed.union(names, map(str, _positions(classes) if classes else ()))
     for name, seen in zip(names, sightings, strict=True):
         parts = [part.strip() for part in LABEL_SEPARATORS.split(name)]
         if len(parts) > 1 and name not in listed and alone.issuperset(parts):
@@ -146,26 +125,64 @@ def _refuse_several(
             )
 
 
+def counted_from(sightings: Sequence[Sighting], classes: ClassList) -> int | None:
+    """Return the label that stands for a class list's first name, or None if labels are names."""
+    if classes.first is not None:
+        return classes.first
+    names, count = _cleaned(sightings, classes.names), len(classes.names)
+    numbered = [pair for pair in zip(names, sightings, strict=True) if _INDEX.fullmatch(pair[0])]
+    if not numbered or set(classes.names).issuperset(names):
+        return None
+    # A label such as `4,27` is refused later. Its parts must not be overlooked here.
+    parts = (part.strip() for name in names for part in LABEL_SEPARATORS.split(name))
+    found = set(map(int, filter(_INDEX.fullmatch, parts)))
+    fitting = [first for first in (0, 1) if first <= min(found) and max(found) < first + count]
+    if classes.first_before in fitting:
+        return classes.first_before
+    if fitting == [1] and len(found) == count:
+        return 1
+    if fitting == [1]:
+        name, seen = max(numbered, key=lambda pair: int(pair[0]))
+        problem = f"{_beyond(name, seen, classes)} They may also be numbered from 1."
+        raise ambiguous(problem, [{"first_class": 1}])
+    if fitting == [0, 1] and sum(each.count for each in sightings) >= MANY_ROWS:
+        raise ambiguous(
+            f"No label is 0 or {count}, so the {count} classes in {classes.path} could be numbered "
+            "from 0 or from 1.",
+            [{"first_class": first} for first in fitting],
+        )
+    return 0 if 0 in found or fitting or len(found) <= count else 1
+
+
+def _positions(classes: ClassList) -> range:
+    return range(classes.first or 0, (classes.first or 0) + len(classes.names))
+
+
+def _beyond(name: str, seen: Sighting, classes: ClassList) -> str:
+    positions = _positions(classes)
+    return (
+        f"{seen.place}: the label {quote(name)} is not one of the {len(positions)} classes in "
+        f"{classes.path}, which are numbered {positions[0]} to {positions[-1]}. "
+        "Correct the label or the list."
+    )
+
+
 def _class_names(names: list[str], sightings: Sequence[Sighting], classes: ClassList) -> list[str]:
     """Replace labels that index the class list by its names."""
     listed = set(classes.names)
     if listed.issuperset(names):
         return names
-    count = len(classes.names)
+    positions = _positions(classes)
     # Where some classes are named by numbers, labels must be all names or all indexes.
     is_ambiguous = any(map(_INDEX.fullmatch, listed))
     resolved = []
     for name, seen in zip(names, sightings, strict=True):
         if name in listed and not is_ambiguous:
             resolved.append(name)
-        elif _INDEX.fullmatch(name) and 0 <= int(name) < count:
-            resolved.append(classes.names[int(name)])
+        elif _INDEX.fullmatch(name) and int(name) in positions:
+            resolved.append(classes.names[int(name) - positions.start])
         elif name not in listed:
-            raise InputError(
-                f"{seen.place}: the label {quote(name)} is not one of the {count} classes in "
-                f"{classes.path}, which are numbered 0 to {count - 1}. "
-                "Correct the label or the list."
-            )
+            raise InputError(_beyond(name, seen, classes))
     if len(resolved) < len(names):
         raise InputError(
             f"Some labels are names in {classes.path} and others are positions in it, and numbers "

@@ -23,7 +23,7 @@ FIELD_TYPES: dict[str, type[Field]] = {
     "multi_label": MultiLabel,
     "tags": Tags,
 }
-_FILE = "encoder.json"
+FIELDS_FILE = "encoder.json"
 _PROBES = (
     "The U.S. team didn't win 3-2, did it? E-mail us_1@example.org (FREE!)",
     "南京市长江大桥今天通车，iPhone 15售价￥5,999。",
@@ -60,15 +60,18 @@ def write_fields(
         "fields": {name: field_json(each) for name, each in fields.items()},
         "samples": samples,
     }
-    return [write_file(folder, _FILE, json.dumps(content, indent=1).encode()), *entries.values()]
+    return [
+        write_file(folder, FIELDS_FILE, json.dumps(content, indent=1).encode()),
+        *entries.values(),
+    ]
 
 
 def read_fields(
     stored: Stored, functions: Function | Mapping[str, Function] | None
 ) -> tuple[dict[str, Field], dict[str, Any]]:
     """Return the stored fields, and the samples that their tokenizers must reproduce."""
-    with stored.interpreting(_FILE):
-        content = json.loads(stored.read(_FILE).to_pybytes())
+    with stored.interpreting(FIELDS_FILE):
+        content = json.loads(stored.read(FIELDS_FILE).to_pybytes())
         fields = {name: _field(stored, **each) for name, each in content["fields"].items()}
         samples = {name: dict(each) for name, each in content["samples"].items()}
     needy = {

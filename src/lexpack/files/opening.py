@@ -2,6 +2,7 @@
 
 import bz2
 import gzip
+import io
 import lzma
 import os
 import tarfile
@@ -15,12 +16,21 @@ from typing import IO, Any, cast
 
 from lexpack.errors import InputError, option, quote
 
-StrPath = str | os.PathLike[str]
+
+def _zstd(file: IO[bytes], mode: str) -> Any:
+    import pyarrow as pa
+
+    if mode == "wb":
+        return pa.CompressedOutputStream(file, "zstd")
+    return io.BufferedReader(pa.CompressedInputStream(file, "zstd"))
+
 
 _CODECS: dict[str, Callable[[IO[bytes], str], Any]] = {
     ".gz": lambda file, mode: gzip.GzipFile("", mode, compresslevel=6, fileobj=file, mtime=0),
     ".bz2": bz2.open,
     ".xz": lzma.open,
+    ".zst": _zstd,
+    ".zstd": _zstd,
 }
 _TAR_ENDINGS = (".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz")
 _UNPACKING_ERRORS = (EOFError, lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile, zlib.error)
@@ -69,7 +79,7 @@ def open_archive(path: Path) -> Iterator[dict[str, Callable[[], IO[bytes]]]]:
 
 @contextmanager
 def open_binary(path: Path, member: str | None = None) -> Iterator[IO[bytes]]:
-    """Stream the bytes of a plain, gz, bz2 or xz file, or of one member of a zip or tar archive.
+    """Stream the bytes of a plain or compressed file, or of one member of a zip or tar archive.
 
     The name decides the format. An archive of several files needs `member`.
     """
@@ -118,7 +128,7 @@ def _naming_damage(path: Path) -> Iterator[None]:
             raise
         raise InputError(f"{path} does not exist.") from None
     except (OSError, *_UNPACKING_ERRORS) as error:
-        # gzip and bz2 report bad data as an OSError without a number.
+        # gzip, bz2 and zstd report bad data as an OSError without a number.
         if getattr(error, "errno", None) is not None or not is_packed(path):
             raise
         raise InputError(

@@ -26,7 +26,7 @@ def sync(path: Path) -> None:
 def replacing(path: Path) -> Iterator[IO[bytes]]:
     """Give a file to write, which takes the place of `path` only if the block ends normally.
 
-    It is compressed where the name ends in .gz, .bz2 or .xz. Missing parent folders are made.
+    It is compressed where the name ends in .gz, .bz2, .xz or .zst. Missing parent folders are made.
     """
     if path.exists() and not path.is_file():
         # Renaming over a pipe or a device, such as /dev/null, would destroy it.

@@ -1,12 +1,11 @@
 """The models by name, and the options that each takes."""
 
-import math
 from collections.abc import Mapping
-from numbers import Real
 from typing import Any, cast
 
-from lexpack.errors import InputError, check_choice, check_whole, option, quote
-from lexpack.models.model import Model, ModelOptions
+from lexpack.errors import InputError, check_choice, option
+from lexpack.models.model import Model
+from lexpack.options import ModelOptions, among, checked
 from lexpack.runtime.extras import require
 
 # Each model's module, class and extra.
@@ -26,23 +25,14 @@ def model_type(name: str) -> type[Model]:
 
 def checked_options(name: str, given: Mapping[str, Any]) -> ModelOptions:
     """Return the model options among `given`, refusing any that this model does not take."""
-    taken, options = model_type(name).options, {}
-    for key in ModelOptions.__annotations__:
-        if (value := given.get(key)) is None:
-            continue
-        if key not in taken:
-            if (key, str(value)) == ("device", "cpu"):
-                continue  # That is where a model without the option runs.
-            raise InputError(
-                f"The {name} model does not take {option(key)}; it takes "
-                f"{', '.join(sorted(taken))}. Leave it out, or choose another {option('model')}."
-            )
-        if key in ("epochs", "batch_size", "max_length"):
-            check_whole(key, value, 1)
-            value = int(value)
-        elif key == "learning_rate":
-            if not isinstance(value, Real) or not 0 < float(value) < math.inf:
-                raise InputError(f"learning_rate is {quote(value)}; give a number above 0.")
-            value = float(value)
-        options[key] = str(value) if key == "device" else value
-    return cast(ModelOptions, options)
+    taken, options = model_type(name).options, among(ModelOptions, given)
+    if "device" in options:
+        options["device"] = str(options["device"])
+        if "device" not in taken and options["device"] == "cpu":
+            del options["device"]  # That is where a model without the option runs.
+    if refused := [key for key in options if key not in taken]:
+        raise InputError(
+            f"The {name} model does not take {option(refused[0])}; it takes "
+            f"{', '.join(sorted(taken))}. Leave it out, or choose another {option('model')}."
+        )
+    return cast(ModelOptions, checked(ModelOptions, options))

@@ -13,13 +13,13 @@ from lexpack.dataset.corpus import Corpus
 from lexpack.encoding.encoder import Encoder, Texts
 from lexpack.encoding.tokenizers import Function
 from lexpack.errors import InputError, check_whole, option
-from lexpack.files.opening import StrPath
 from lexpack.models import data as preparing
 from lexpack.models import storage
 from lexpack.models.catalog import checked_options, model_type
 from lexpack.models.metrics import Evaluation
-from lexpack.models.model import Model, ModelOptions
+from lexpack.models.model import Model
 from lexpack.models.targets import Targets, is_multi_label, lexicon_of
+from lexpack.options import ModelOptions, StrPath, declared
 from lexpack.runtime.buffers import Array, Ragged
 from lexpack.runtime.progress import track
 from lexpack.store.reading import Stored
@@ -34,6 +34,7 @@ class Classifier:
         labels: the label names, in the order of `predict_proba`'s columns.
         multi_label: whether a text may have several labels.
         encoder: what turns texts into the model's ids.
+        reading: how its training data was read, as `Dataset.reading` has it.
         summary: the `model` name, the `seed`, the training `rows`, and the `accuracy` on those of
             the dev and test splits that the data had.
         path: its folder, or None in memory.
@@ -45,6 +46,7 @@ class Classifier:
         self.labels = list(lexicon_of("labels", encoder))
         self.multi_label = is_multi_label(encoder)
         self.encoder = encoder
+        self.reading = encoder.reading
         self.summary = dict(summary)
         self.path = path
         self._model = model
@@ -83,7 +85,7 @@ class Classifier:
         building = {
             key: value
             for key, value in options.items()
-            if key not in ModelOptions.__annotations__ and value is not None
+            if key not in declared(ModelOptions) and value is not None
         }
         root = None if out is None else Path(out).expanduser()
         with storage.drafting(root, overwrite=overwrite) if root else nullcontext() as draft:
@@ -129,7 +131,7 @@ class Classifier:
         stored = Stored.open(Path(path).expanduser(), storage.KIND)
         encoder = Encoder.read(stored, tokenizer)
         model = storage.read_model(stored, encoder, device)
-        summary = {key: value for key, value in stored.content.items() if key != "settings"}
+        summary = {k: v for k, v in stored.content.items() if k not in ("settings", "reading")}
         with stored.interpreting():
             return cls(model, encoder, summary, stored.root)
 

@@ -1,8 +1,7 @@
 """From what a user gives as data to corpora that a model can be trained or scored on."""
 
 import os
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +12,9 @@ from lexpack.dataset.corpus import Corpus
 from lexpack.dataset.dataset import load
 from lexpack.encoding.encoder import Encoder
 from lexpack.errors import InputError, check_choice, option, quote
-from lexpack.models.model import Model, ModelOptions, Task
+from lexpack.models.model import Model, Task
 from lexpack.models.targets import is_multi_label, lexicon_of, text_field
+from lexpack.options import ModelOptions
 from lexpack.runtime.buffers import Array
 from lexpack.runtime.progress import log
 from lexpack.store.manifest import stored_kind
@@ -50,7 +50,7 @@ def raw_splits(
 ) -> Splits:
     """Build a raw source as the model likes it, unless the user's options say otherwise."""
     is_decided = not options.keys().isdisjoint({"encoder", "fields", "vocab"})
-    suited = {} if is_decided else kind.build_settings(own)
+    suited = {} if is_decided else {"tags": False, **kind.build_settings(own)}
     return build(source, **{**suited, **options, "seed": seed})
 
 
@@ -87,16 +87,9 @@ def task_of(splits: Splits, seed: int) -> Task:
 
 
 def encoded_splits(source: Any, encoder: Encoder, seed: int, options: Mapping[str, Any]) -> Splits:
-    """Encode a raw source, from the columns that were named for training if it has them."""
-    source = list(source) if isinstance(source, Iterator) else source
-    options = {"seed": seed, **options}  # So that dev= and test= set the same rows aside again.
-    named: dict[str, Any] = {
-        key: encoder.fields[key].column for key in ("text", "label") if key in encoder.fields
-    }
-    if any(column is not None and key not in options for key, column in named.items()):
-        with suppress(InputError):
-            return build(source, encoder=encoder, **{**named, **options})
-    return build(source, encoder=encoder, **options)
+    """Encode a raw source, which is read as the training data was wherever it fits."""
+    # With the model's seed, dev= and test= set the same rows aside again.
+    return build(source, **{"seed": seed, "tags": False, **options, "encoder": encoder})
 
 
 def scoring_corpus(splits: Splits, name: str | None) -> Corpus:

@@ -4,31 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self, TypedDict
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self
 
 import numpy as np
 
 if TYPE_CHECKING:
     from lexpack.dataset.corpus import Corpus
     from lexpack.encoding.encoder import Encoder
+    from lexpack.options import ModelOptions
     from lexpack.runtime.buffers import Array, Ragged
 
 _MOST_HELD_OUT = 10_000
-
-
-class ModelOptions(TypedDict, total=False):
-    """The options that a user gave. None is ever a value: a model supplies its own defaults."""
-
-    epochs: int
-    batch_size: int
-    learning_rate: float
-    max_length: int
-    device: str
-    vectors: str | PathLike[str]
-    vectors_vocab: str | PathLike[str]
-    pretrained: str | PathLike[str]
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,8 @@ from safetensors import SafetensorError
 from lexpack.encoding.encoder import Encoder
 from lexpack.errors import DamagedError, InputError, quote
 from lexpack.models.catalog import checked_options, model_type
-from lexpack.models.model import Model, ModelOptions, Task
+from lexpack.models.model import Model, Task
+from lexpack.options import ModelOptions
 from lexpack.store.manifest import json_checksum
 from lexpack.store.publishing import Draft, publishing, write_file
 from lexpack.store.reading import Stored
@@ -49,7 +50,7 @@ def write_model(draft: Draft, model: Model, encoder: Encoder, content: Mapping[s
     settings, arrays = model.export()
     weights = safetensors.numpy.save({key: np.asarray(arrays[key], order="C") for key in arrays})
     files = [write_file(draft.folder, _WEIGHTS, weights), *encoder.save(draft.folder)]
-    return draft.commit({**content, "settings": settings}, files)
+    return draft.commit({**content, "reading": encoder.reading, "settings": settings}, files)
 
 
 def read_model(stored: Stored, encoder: Encoder, device: str | None) -> Model:

@@ -5,8 +5,8 @@ from html import escape
 from pathlib import Path
 from typing import Any
 
-from lexpack.files.opening import StrPath
 from lexpack.files.replacing import replacing
+from lexpack.options import StrPath
 from lexpack.report import plots, tables
 from lexpack.report.tables import Splits, Table
 

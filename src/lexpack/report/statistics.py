@@ -10,7 +10,7 @@ from lexpack.batching.columns import Column
 from lexpack.dataset.corpus import Corpus
 from lexpack.dataset.dataset import Dataset, load
 from lexpack.errors import InputError, check_whole, quote
-from lexpack.files.opening import StrPath
+from lexpack.options import StrPath
 from lexpack.report.audit import TARGET_KINDS, TRAIN, audit
 from lexpack.runtime.buffers import Array
 from lexpack.runtime.kernels import kernel

@@ -4,19 +4,22 @@ import codecs
 import re
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from lexpack.errors import InputError, option, quote
 from lexpack.files.opening import is_packed, open_binary
 from lexpack.runtime.buffers import Array, pooled, read_only
-from lexpack.sources.scanning import is_utf8
+from lexpack.sources.scanning import INNER_MARK, LONE_RETURN, NOT_UTF8, inspect
 
 MAX_ROW_BYTES = 64 * 2**20
 _STEP = 2**16
 _ARRAY = re.compile(rb'(?:\xef\xbb\xbf)?\s*\[\s*[{[]\s*"')  # JSON needs no lines.
+_MARKS = re.compile(rb"(?m)^(?:\xef\xbb\xbf)+")
 
 Cutter = Callable[[bytes], int]
 """Given bytes that begin with a row, returns where their last whole row ends, or 0."""
@@ -72,7 +75,7 @@ class TextFile:
         return self.encoding == "utf-8" and not self.ends_with_cr and not is_packed(self.path)
 
     def size_from(self, start: int) -> int | None:
-        return self.path.stat().st_size - start if self.is_plain else None
+        return max(self.path.stat().st_size - start, 0) if self.is_plain else None
 
     def stream(self, step: int = _STEP, start: int = 0) -> Generator[bytes, None, None]:
         """Yield the bytes from `start` on. Those of a UTF-8 file are not checked."""
@@ -95,6 +98,18 @@ class TextFile:
                 if start < len(data):
                     yield data[start:].replace(b"\r", b"\n") if self.ends_with_cr else data[start:]
                 start = max(start - len(data), 0)
+
+    def text(self) -> str:
+        """Return a small file whole, with LF line ends and without a byte-order mark."""
+        data = bytearray()
+        for part in self.stream(2**18):
+            data += part
+            if len(data) > MAX_ROW_BYTES:
+                raise too_long(str(self.path))
+        try:
+            return data.decode("utf-8-sig").replace("\r\n", "\n")
+        except UnicodeDecodeError as error:
+            raise undecodable(self.path, error) from None
 
     def line_at(self, position: int) -> int:
         """Return the line, from 1, that holds a position. It reads the file up to there."""
@@ -143,6 +158,13 @@ class TextFile:
             yield Chunk(self, start, start + held, b"".join(parts))
 
 
+class Content(NamedTuple):
+    """A chunk's bytes, and whether a carriage return stands in the middle of some line."""
+
+    data: Array
+    has_lone_return: bool
+
+
 @dataclass(frozen=True)
 class Chunk:
     """A range of a text file. It carries its bytes where a worker could not seek to them."""
@@ -156,8 +178,8 @@ class Chunk:
     def size(self) -> int:
         return self.stop - self.start
 
-    def read(self) -> Array:
-        """Return the bytes, checked to be UTF-8."""
+    def read(self) -> Content:
+        """Return the bytes, checked to be UTF-8, without the byte-order marks of joined files."""
         if self.carried is not None:
             data = np.frombuffer(self.carried, np.uint8)
         else:
@@ -166,12 +188,15 @@ class Chunk:
                 file.seek(self.start)
                 if file.readinto(data.data) != self.size:
                     raise InputError(f"{self.file.path} changed while it was being read.")
-        if not is_utf8(data):
+        found = inspect(data)
+        if found & NOT_UTF8:
             try:
                 data.tobytes().decode()
             except UnicodeDecodeError as error:
                 raise undecodable(self.file.path, error, self.first_line() - 1) from None
-        return read_only(data)
+        if found & INNER_MARK:
+            data = np.frombuffer(_MARKS.sub(b"", data.tobytes()), np.uint8)
+        return Content(read_only(data), bool(found & LONE_RETURN))
 
     def first_line(self) -> int:
         return self.file.line_at(self.start)
@@ -193,20 +218,24 @@ class Lines:
 
 @dataclass(frozen=True)
 class Head:
-    """The first whole lines of a text file, which decide how it is read.
-
-    Attributes:
-        lines: without their newlines, but with any carriage returns.
-        start: the position of the first, after any byte-order mark.
-    """
+    """The first whole lines of a text file, which propose how it is read."""
 
     file: TextFile
-    lines: list[str]
-    start: int
+    data: bytes
+
+    @cached_property
+    def clean(self) -> bytes:
+        """The bytes as a chunk gives them."""
+        return _MARKS.sub(b"", self.data) if codecs.BOM_UTF8 in self.data else self.data
+
+    @cached_property
+    def lines(self) -> list[str]:
+        """The lines, without their newlines but with any carriage returns."""
+        return self.clean.decode(errors="ignore").split("\n")  # Only the end can be cut short.
 
     def position(self, line: int) -> int:
         """Return where the line with this index starts."""
-        return self.start + sum(len(each.encode()) + 1 for each in self.lines[:line])
+        return sum(len(each) + 1 for each in self.data.split(b"\n", line)[:line])
 
     def filled(self, most: int) -> list[str]:
         """Return the first lines that are not blank, without their line ends."""
@@ -237,7 +266,7 @@ def read_head(file: TextFile) -> Head:
     if b"\n" not in data and b"\r" in data.strip():
         return read_head(replace(file, ends_with_cr=True))
     try:
-        text = codecs.getincrementaldecoder("utf-8")().decode(data, is_whole)
+        codecs.getincrementaldecoder("utf-8")().decode(data, is_whole)
     except UnicodeDecodeError as error:
         raise undecodable(file.path, error) from None
     if max(data[:200:2].count(0), data[1:200:2].count(0)) > max(len(data[:200]) // 3, 2):
@@ -245,8 +274,4 @@ def read_head(file: TextFile) -> Head:
             f"{file.path}, line 1: every other byte is NUL, so this is not UTF-8 text. If it is "
             f"UTF-16, give utf-16-le or utf-16-be to {option('encoding')}."
         )
-    lines = text.lstrip("\ufeff").split("\n")
-    marks = len(text) - len(text.lstrip("\ufeff"))
-    if not is_whole and len(lines) > 1:
-        lines.pop()  # It may be cut short.
-    return Head(file, lines, 3 * marks)
+    return Head(file, data if is_whole else data[: last_line_end(data) or None])

@@ -1,13 +1,14 @@
 """What a source gives to a build: splits, made of blocks, that read as Arrow columns."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, Protocol
+from typing import Any, Literal, Protocol
 
 import pyarrow as pa
 
-ColumnKey = str | int
+from lexpack.options import ColumnKey
+
 Kind = Literal["text", "label", "labels", "tags"]
 
 
@@ -21,11 +22,13 @@ class Request:
             as strings; `labels` and `tags` as lists of strings.
         columns: header names or positions. Several text columns are joined by a space. With none,
             the source chooses.
+        is_flexible: a `label` may turn out to be several labels, or tags.
     """
 
     name: str
     kind: Kind
     columns: tuple[ColumnKey, ...] = ()
+    is_flexible: bool = False
 
 
 class Origin(Protocol):
@@ -73,10 +76,32 @@ class Split:
 
 @dataclass(frozen=True)
 class ClassList:
-    """The class names of a `class.txt`, in label order."""
+    """The class names of a `class.txt`, in label order.
+
+    Attributes:
+        first: the label that stands for the first name, if that is known.
+        first_before: what that label was for the model that reads the source.
+    """
 
     names: tuple[str, ...]
     path: Path
+    first: int | None = None
+    first_before: int | None = None
+
+
+@dataclass
+class Sighting:
+    """A label as written: where it first is, how often it occurs, and whether training has it."""
+
+    written: str
+    origin: Origin
+    row: int
+    count: int = 0
+    in_train: bool = False
+
+    @property
+    def place(self) -> str:
+        return self.origin.locate(self.row)
 
 
 @dataclass(frozen=True)
@@ -85,18 +110,27 @@ class Source:
 
     Attributes:
         splits: `train`, `dev` and `test` in that order, then any others.
-        requests: those asked for, or those that the source chose.
+        requests: those that it meets, each with its columns if they were asked for or have names.
+        reading: keywords that read it in the same way, and leave nothing to choose.
+        label_checks: for each request for labels, a function that takes every distinct label once
+            all rows are read, and raises `InputError` if they contradict the reading.
         files: every file that decides the rows, under a name that includes its split and survives
             moving the source. None if any rows come from memory.
         classes: the class list found beside the data.
+        has_tokens: the texts are lists of tokens.
+        has_known_labels: its first rows have the labels that were expected.
         notes: sentences that say which files and columns were taken.
     """
 
     splits: Mapping[str, Split]
     requests: tuple[Request, ...]
+    reading: Mapping[str, Any]
+    label_checks: Mapping[str, Callable[[Sequence[Sighting]], None]]
     files: Mapping[str, Path] | None = None
     classes: ClassList | None = None
-    notes: tuple[str, ...] = field(default=())
+    has_tokens: bool = False
+    has_known_labels: bool = False
+    notes: tuple[str, ...] = ()
 
 
 def in_split_order(names: Iterable[str]) -> list[str]:

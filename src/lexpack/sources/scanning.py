@@ -1,20 +1,28 @@
-"""Kernels that check UTF-8 and find the fields of lines."""
+"""Kernels that check UTF-8, find the fields of lines, and find given words among cells."""
+
+from collections.abc import Iterable
+from functools import lru_cache
 
 import numpy as np
+import pyarrow as pa
 
-from lexpack.runtime.buffers import Array, read_only
+from lexpack.runtime.buffers import Array, read_only, string_bytes, strings_of
 from lexpack.runtime.intrinsics import WINDOW, bytes_between, trailing_zeros
 from lexpack.runtime.kernels import inline, kernel
 
+NOT_UTF8, INNER_MARK, LONE_RETURN = 1, 2, 4
+_LONGEST_WORD = 48
+_SLOTS = 2**16
+
 
 @kernel
-def _breaks_utf8(data: Array) -> bool:
+def _inspect(data: Array) -> int:
     """Judge each byte from the fourth on by the three before it. Without branches it vectorises."""
-    broken = False
+    is_broken = has_mark = has_return = False
     for index in range(len(data) - 3):
         third, second, first, byte = data[index], data[index + 1], data[index + 2], data[index + 3]
         is_expected = (first >= 0xC0) | (second >= 0xE0) | (third >= 0xF0)
-        broken |= (
+        is_broken |= (
             (is_expected != ((byte >= 0x80) & (byte < 0xC0)))
             | (byte >= 0xF5)
             | (byte == 0xC0)
@@ -24,20 +32,28 @@ def _breaks_utf8(data: Array) -> bool:
             | ((first == 0xF0) & (byte < 0x90))  # overlong
             | ((first == 0xF4) & (byte >= 0x90))  # past U+10FFFF
         )
-    return broken
+        has_mark |= (third == 10) & (second == 0xEF) & (first == 0xBB) & (byte == 0xBF)
+        has_return |= (first == 13) & (byte != 10) & (byte != 13)
+    return NOT_UTF8 * is_broken + INNER_MARK * has_mark + LONE_RETURN * has_return
+
+
+def inspect(data: Array) -> int:
+    """Return flags for what whole lines hold, many times faster than decoding them.
+
+    `NOT_UTF8` is for invalid bytes, `INNER_MARK` for a byte-order mark that starts a line, and
+    `LONE_RETURN` for a carriage return in the middle of a line.
+    """
+    start, end = b"\0\0\n" + data[:3].tobytes(), (bytes(3) + data[-3:].tobytes())[-3:] + b"\n"
+    found = _inspect(read_only(data))
+    return found | _inspect(np.frombuffer(start, np.uint8)) | _inspect(np.frombuffer(end, np.uint8))
 
 
 def is_utf8(data: Array) -> bool:
-    """Tell whether bytes are valid UTF-8, many times faster than decoding them."""
-    start, end = bytes(3) + data[:3].tobytes(), bytes(3) + data[-3:].tobytes()
-    edges = (start, end[-3:] + bytes(1))
-    return not any(_breaks_utf8(np.frombuffer(each, np.uint8)) for each in edges) and not (
-        _breaks_utf8(read_only(data))
-    )
+    return not inspect(data) & NOT_UTF8
 
 
 @inline
-def find_either(data: Array, position: int, one: int, other: int) -> int:
+def _find_either(data: Array, position: int, one: int, other: int) -> int:
     """Return the position of the next byte that is `one` or `other`, or the end."""
     while position < len(data):
         found = bytes_between(data, position, one, one) | bytes_between(
@@ -49,28 +65,41 @@ def find_either(data: Array, position: int, one: int, other: int) -> int:
     return len(data)
 
 
+@inline
+def stands_at(data: Array, position: int, word: Array) -> bool:
+    """Tell whether the rest of `word` follows its first byte, which is at `position`."""
+    for place in range(1, len(word)):
+        if position + place >= len(data) or data[position + place] != word[place]:
+            return False
+    return True
+
+
 @kernel
 def _find_fields(
-    data: Array, separator: int, cut_last: bool, bounds: Array, counts: Array, lines: Array
+    data: Array, separator: Array, cut_last: bool, bounds: Array, counts: Array, lines: Array
 ) -> int:
-    width = bounds.shape[0] - 1
+    width, gap, mark = bounds.shape[0] - 1, len(separator), separator[0]
     rows = start = 0
     for line in range(len(lines)):
-        count, stop = 1, start - 1
+        count, stop = 1, start
         while True:
-            stop = find_either(data, stop + 1, 10, separator)
+            stop = _find_either(data, stop, 10, mark)
             if stop == len(data) or data[stop] == 10:
                 break
+            if gap > 1 and not stands_at(data, stop, separator):
+                stop += 1
+                continue
+            stop += gap
             if count < width or cut_last:
-                bounds[count if count < width else width - 1, rows] = stop + 1
+                bounds[count if count < width else width - 1, rows] = stop
             count += 1
         first, last = start, stop
         while last > start and data[last - 1] == 13:
             last -= 1
         while first < last and (data[first] == 32 or data[first] == 9):
             first += 1
-        if first < last:
-            bounds[0, rows], bounds[width, rows] = start, last + 1
+        if first < last and last - start > (count - 1) * gap:
+            bounds[0, rows], bounds[width, rows] = start, last + gap
             counts[rows], lines[rows] = count, line
             rows += 1
         start = stop + 1
@@ -80,28 +109,51 @@ def _find_fields(
 def find_fields(
     data: Array, separator: str, width: int, *, cut_last: bool = False
 ) -> tuple[Array, Array, Array]:
-    """Cut each line that is not blank into `width` fields.
+    """Cut each line into `width` fields, leaving out lines of spaces or separators alone.
 
     Surplus separators stay in the last field or, with `cut_last`, in the one before it.
 
     Returns:
-        `bounds`, where field `f` of row `r` is `data[bounds[f, r] : bounds[f + 1, r] - 1]` if the
-        row has all its fields; how many fields each row has; and each row's line, from 0.
+        `bounds`, where field `f` of row `r` runs from `bounds[f, r]` to one separator before
+        `bounds[f + 1, r]` if the row has all its fields; how many fields each row has; and each
+        row's line, from 0. For `a,b` and a comma, these are `[[0], [2], [4]]`, `[2]` and `[0]`.
     """
     most = int(np.count_nonzero(data == 10)) + 1
     bounds = np.empty((width + 1, most), np.int64)
     counts, lines = np.empty((2, most), np.int32)
-    rows = _find_fields(
-        read_only(data), ord(separator), cut_last and width > 1, bounds, counts, lines
-    )
+    marks = np.frombuffer(separator.encode(), np.uint8)
+    rows = _find_fields(read_only(data), marks, cut_last and width > 1, bounds, counts, lines)
     return bounds[:, :rows], counts[:rows], lines[:rows]
 
 
-def spell(data: Array, starts: Array, stops: Array, word: bytes) -> Array:
-    """Tell which spans of `data` are exactly `word`."""
-    rows = np.flatnonzero(stops - starts == len(word))
-    for place, byte in enumerate(word):
-        rows = rows[data[starts[rows] + place] == byte]
-    matches = np.zeros(len(starts), bool)
-    matches[rows] = True
-    return matches
+@kernel
+def _find_slots(data: Array, offsets: Array, slots: Array) -> None:
+    """Hash each short string, blind to ASCII case and spaces. All long ones share slot 0."""
+    for row in range(len(slots)):
+        start, stop, state = np.uint64(offsets[row]), np.uint64(offsets[row + 1]), 0
+        if stop - start <= _LONGEST_WORD:
+            for index in range(start, stop):
+                if data[index] > 32:
+                    state = state * 131 + (data[index] | 32)
+        slots[row] = state & (_SLOTS - 1)
+
+
+def _slots(strings: pa.Array) -> Array:
+    slots = np.empty(len(strings), np.uint16)
+    _find_slots(*string_bytes(strings), slots)
+    return slots
+
+
+@lru_cache(maxsize=32)
+def _filter_of(words: frozenset[str]) -> Array:
+    is_used = np.zeros(_SLOTS, bool)
+    is_used[_slots(strings_of(words))] = True
+    return is_used
+
+
+def may_be_among(strings: pa.Array, words: Iterable[str]) -> Array:
+    """Tell which strings could be one of some words, apart from ASCII case and spaces.
+
+    This is a hash filter that makes no Python object for a row. Check the few rows that it marks.
+    """
+    return _filter_of(frozenset(words)).take(_slots(strings))

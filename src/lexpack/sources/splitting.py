@@ -9,17 +9,16 @@ import re
 from array import array
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from numbers import Real
 
 import numpy as np
 import pyarrow as pa
 
-from lexpack.errors import InputError, check_whole, option, quote
+from lexpack.errors import InputError, option
 from lexpack.runtime.buffers import Array, list_parts, numbers, read_only, string_bytes
 from lexpack.runtime.kernels import kernel
 from lexpack.runtime.parallel import in_parallel
 from lexpack.sources.model import Block, Request, Rows, Source, Split, in_split_order
-from lexpack.sources.tables import take
+from lexpack.sources.rows import take
 from lexpack.sources.values import is_list
 
 _KEY_BITS, _STRATUM_BITS = 40, 24
@@ -183,11 +182,7 @@ class _SideBlock:
         return take(rows, chosen, rows.skipped if self.side == "train" else 0)
 
 
-def check_shares(shares: Mapping[str, float], seed: int) -> None:
-    check_whole("seed", seed, 0)
-    for name, share in shares.items():
-        if not isinstance(share, Real) or not 0 < float(share) < 1:
-            raise InputError(f"{option(name)} is {quote(share)}; give a share such as 0.1.")
+def check_shares(shares: Mapping[str, float]) -> None:
     if sum(shares.values()) >= 1:
         raise InputError(f"{option('dev')} and {option('test')} leave no rows for train.")
 

@@ -3,10 +3,9 @@
 import datetime
 import numbers
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from importlib import import_module
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -26,11 +25,19 @@ from lexpack.runtime.buffers import (
 from lexpack.runtime.buffers import numbers as view_numbers
 from lexpack.sources.model import Kind, Origin
 
-FLAGS = {"": 0, "0": 0, "0.0": 0, "false": 0, "1": 1, "1.0": 1, "true": 1}
+FLAGS = {"": 0, "0": 0, "0.": 0, "0.0": 0, "false": 0, "1": 1, "1.": 1, "1.0": 1, "true": 1}
 LABEL_SEPARATORS = re.compile("[,;|，；、]")
-_ITEM = r"""'[^']*'|"[^"]*"|-?\d+"""
-SPELLED_LIST = re.compile(rf"\[(?:(?:{_ITEM})(?:(?:, *| +)(?:{_ITEM}))*)?\]")
-"""A list as pandas or NumPy writes it into a cell."""
+_QUOTED = "'[^']*'|\"[^\"]*\""
+_ITEM = rf"{_QUOTED}|-?\d+(?:\.\d*)?|[Tt]rue|[Ff]alse"
+_FLAG = rf"({_QUOTED}): *([01](?:\.0)?|[Tt]rue|[Ff]alse)"
+SPELLED_LIST = re.compile(
+    rf"\[ *(?:(?:{_ITEM})(?:(?:,\s*|\s+)(?:{_ITEM}))*+)? *\]|\{{{_FLAG}(?:, *{_FLAG})*+\}}"
+    r"|[01](?:[ ,;|][01]){2,}+"
+)
+"""A list, or a dict of 0 and 1, as pandas or NumPy writes it into a cell; or 0s and 1s in a row."""
+
+Reject = Callable[[int, str], None]
+"""Takes a row and what is wrong with it. If it returns, the caller will leave that row out."""
 
 # The first bytes of every whitespace character in UTF-8.
 _MAY_BE_SPACE = np.isin(np.arange(256), [*range(33), 0xC2, 0xE1, 0xE2, 0xE3])
@@ -93,7 +100,27 @@ def text_of(value: object) -> str:
     raise TypeError(f"{quote(value)} is not text or a number")
 
 
-def column_of(cells: Sequence[Any], origin: Origin) -> pa.Array:
+def dig(cell: Any, path: Sequence[str]) -> Any:
+    """Follow keys and list positions into a nested record. Return None where they lead nowhere."""
+    for key in path:
+        if isinstance(cell, Mapping):
+            cell = cell.get(key)
+        elif is_sequence(cell) and key.isdecimal() and int(key) < len(cell):
+            cell = cell[int(key)]
+        else:
+            return None
+    return cell
+
+
+def is_flag_dict(cell: Any) -> bool:
+    """Recognise a dict from each label to 0 or 1, as spaCy has them."""
+    return isinstance(cell, Mapping) and all(
+        each is None or (isinstance(each, numbers.Real | np.bool_) and each in (0, 1))
+        for each in cell.values()
+    )
+
+
+def column_of(cells: Sequence[Any], reject: Reject, *, is_text: bool = False) -> pa.Array:
     """Copy Python values into an array of strings or, if any is a list, of lists of strings."""
     with suppress(TypeError, UnicodeEncodeError):
         return strings_of(cells)
@@ -103,54 +130,69 @@ def column_of(cells: Sequence[Any], origin: Origin) -> pa.Array:
             return token_lists(cells)
     if all(issubclass(kind, int | np.integer) for kind in kinds):
         return strings_of(map(str, cells))
-    has_lists = any(map(is_sequence, cells))
+    if not is_text:
+        cells = [[k for k, v in e.items() if v] if is_flag_dict(e) else e for e in cells]
+    has_lists = is_sequence(cells[0]) if is_text else any(map(is_sequence, cells))
     items: list[str] = []
-    lengths = np.ones(len(cells), np.int64)
+    lengths, is_present = np.ones(len(cells), np.int64), np.ones(len(cells), bool)
     for row, cell in enumerate(cells):
         try:
-            if is_sequence(cell):
-                spelled = [item if type(item) is str else text_of(item) for item in cell]
-                lengths[row] = len(spelled)
-            else:
-                spelled = [text_of(cell)]
-            "".join(spelled).encode()
-        except TypeError as error:
-            raise InputError(f"{origin.locate(row)}: {error}.") from None
-        except UnicodeEncodeError as error:
-            raise InputError(
-                f"{origin.locate(row)}: {quote(error.object[error.start])} is half of a surrogate "
-                "pair, which is not text. The text was cut or decoded wrongly; mend it."
-            ) from None
-        items += spelled
+            if is_text and is_sequence(cell) != has_lists:
+                raise TypeError("texts and token lists are mixed")
+            parts = list(map(text_of, cell if is_sequence(cell) else [cell]))
+            "".join(parts).encode()
+        except (TypeError, UnicodeEncodeError) as error:
+            reject(row, _fault(error))
+            parts = [""]
+        items += parts
+        lengths[row], is_present[row] = len(parts), is_sequence(cell) or bool(parts[0].strip())
     if not has_lists:
         return strings_of(items)
     lists = list_array(strings_of(items), offsets_from(lengths))
-    is_present = [is_sequence(cell) or bool(text_of(cell).strip()) for cell in cells]
     buffers = [pa.py_buffer(np.packbits(is_present, bitorder="little")), lists.buffers()[1]]
     return pa.Array.from_buffers(lists.type, len(cells), buffers, children=[lists.values])
 
 
+def _fault(error: Exception) -> str:
+    if isinstance(error, UnicodeEncodeError):
+        return f"{quote(error.object[error.start])} is half of a surrogate pair, which is not text"
+    return str(error)
+
+
+def labels_in(cell: Any) -> list[str]:
+    """Return the labels of one cell, such as `4,27`, `['a', 'b']` or `{"a": 1, "b": 0}`."""
+    if is_flag_dict(cell):
+        return [str(label) for label, is_set in cell.items() if is_set]
+    if not isinstance(cell, str):
+        return [str(each) for each in (cell if is_sequence(cell) else [cell]) if each is not None]
+    if not SPELLED_LIST.fullmatch(cell):
+        return LABEL_SEPARATORS.split(cell)
+    if cell.startswith("{"):
+        return [label[1:-1] for label, flag in re.findall(_FLAG, cell) if FLAGS[flag.lower()]]
+    return [item[1:-1] if item[0] in "'\"" else item for item in re.findall(_ITEM, cell)]
+
+
 def convert(
-    columns: Sequence[pa.Array], kind: Kind, origin: Origin, flagged: Sequence[str] = ()
+    columns: Sequence[pa.Array], kind: Kind, origin: Origin, flagged: Sequence[str], reject: Reject
 ) -> pa.Array:
     """Return the columns as one array without nulls, in the form that `kind` has."""
-    first, *others = spelled = [_spelled(column, origin) for column in columns]
+    first, *others = arrays = [spelled(column, origin) for column in columns]
     if others:
-        if any(is_list(column.type) for column in spelled):
+        if any(is_list(column.type) for column in arrays):
             raise InputError(f"{origin.locate(0)}: columns of lists cannot be joined.")
         if kind == "text":
-            return _joined(spelled)
-        return _flagged(spelled, flagged, origin) if flagged else _side_by_side(spelled)
-    if not is_list(first.type):
-        if kind == "labels":
-            return _without_blanks(_split_labels(first))
-        return _without_blanks(compute().utf8_split_whitespace(first)) if kind == "tags" else first
+            return _joined(arrays)
+        first = _side_by_side(arrays)
     if kind == "labels":
-        return _without_blanks(first)
-    return _only_items(first, origin) if kind == "label" else first
+        lists = first if is_list(first.type) else by_distinct(first, labels_in)
+        return _flagged(lists, flagged, reject) if flagged else _without_blanks(lists)
+    if is_list(first.type):
+        return _only_items(first, origin) if kind == "label" else first
+    return _without_blanks(compute().utf8_split_whitespace(first)) if kind == "tags" else first
 
 
-def _spelled(array: pa.Array, origin: Origin) -> pa.Array:
+def spelled(array: pa.Array, origin: Origin) -> pa.Array:
+    """Return an array of any simple type as strings, or lists of them, with nulls made empty."""
     kind = array.type
     if kind == pa.large_string() and not array.null_count:
         return array
@@ -160,13 +202,13 @@ def _spelled(array: pa.Array, origin: Origin) -> pa.Array:
         items = array.flatten()
         if items.type.num_fields:
             raise InputError(f"{origin.locate(0)}: a list holds {items.type}, not text or numbers.")
-        return list_array(_spelled(items, origin), offsets_from(counts))
+        return list_array(spelled(items, origin), offsets_from(counts))
     if pa.types.is_dictionary(kind):
-        return _spelled(_spelled(array.dictionary, origin).take(array.indices), origin)
+        return spelled(spelled(array.dictionary, origin).take(array.indices), origin)
     if pa.types.is_floating(kind) or pa.types.is_boolean(kind):
         coded = (array.cast(pa.float64()) if kind == pa.float16() else array).dictionary_encode()
-        spellings = column_of(coded.dictionary.to_pylist(), origin)
-        return _spelled(spellings.take(coded.indices), origin)
+        spellings = strings_of(map(text_of, coded.dictionary.to_pylist()))
+        return spelled(spellings.take(coded.indices), origin)
     try:
         strings = array.cast(pa.large_string())
     except pa.ArrowException:
@@ -177,17 +219,16 @@ def _spelled(array: pa.Array, origin: Origin) -> pa.Array:
     return strings.fill_null("") if strings.null_count else strings
 
 
-def _split_labels(cells: pa.Array) -> pa.Array:
-    """Cut cells such as `4,27` or `['a', 'b']` into lists, once for each distinct cell."""
-    coded = cells.dictionary_encode()
-    parts = [
-        [item[1:-1] if item[0] in "'\"" else item for item in re.findall(_ITEM, cell)]
-        if SPELLED_LIST.fullmatch(cell)
-        else LABEL_SEPARATORS.split(cell)
-        for cell in coded.dictionary.to_pylist()
-    ]
-    offsets = offsets_from(np.fromiter(map(len, parts), np.int64, len(parts)))
-    return list_array(strings_of(chain.from_iterable(parts)), offsets).take(coded.indices)
+def distinct(strings: pa.Array) -> tuple[list[str], Array]:
+    """Return the distinct strings in order of appearance, and each row's position among them."""
+    coded = strings.dictionary_encode()
+    return coded.dictionary.to_pylist(), view_numbers(coded.indices)
+
+
+def by_distinct(strings: pa.Array, parts_of: Callable[[str], Sequence[str]]) -> pa.Array:
+    """Cut each string into a list, calling `parts_of` once for each distinct string."""
+    cells, codes = distinct(strings)
+    return token_lists(list(map(parts_of, cells))).take(number_array(codes))
 
 
 def _without_blanks(lists: pa.Array) -> pa.Array:
@@ -213,29 +254,28 @@ def _only_items(lists: pa.Array, origin: Origin) -> pa.Array:
     return padded.take(number_array(np.where(lengths, offsets[:-1], len(items))))
 
 
-def _flagged(columns: Sequence[pa.Array], labels: Sequence[str], origin: Origin) -> pa.Array:
-    """Give each row the labels of the columns in which it has a 1."""
-    are_set = np.empty((len(columns[0]), len(columns)), bool)
-    for at, column in enumerate(columns):
-        coded = column.dictionary_encode()
-        cells, codes = coded.dictionary.to_pylist(), view_numbers(coded.indices)
-        states = np.array([FLAGS.get(cell.strip().casefold(), -1) for cell in cells], int)[codes]
-        if (states < 0).any():
-            row = int(states.argmin())
-            raise InputError(
-                f"{origin.locate(row)}: the column {quote(labels[at])} holds "
-                f"{quote(cells[codes[row]])}, where the others hold 0 or 1. Mend the row."
-            )
-        are_set[:, at] = states
-    items = strings_of(labels).take(number_array(are_set.nonzero()[1]))
-    return list_array(items, offsets_from(are_set.sum(axis=1)))
+def _flagged(lists: pa.Array, labels: Sequence[str], reject: Reject) -> pa.Array:
+    """Give each row the labels for which it has a 1: `[0, 1, 1]` gives the last two of three."""
+    items, offsets = list_parts(lists)
+    cells, codes = distinct(items)
+    states = np.array([FLAGS.get(cell.strip().casefold(), -1) for cell in cells], int)[codes]
+    lengths = np.diff(offsets)
+    is_bad = (lengths != len(labels)) | (np.diff(offsets_from(states < 0)[offsets]) > 0)
+    for row in np.flatnonzero(is_bad).tolist():
+        reject(
+            row, f"{quote(lists[row].as_py())} is not a 0 or 1 for each of {quote(list(labels))}"
+        )
+    is_set = (states > 0) & ~is_bad.repeat(lengths)
+    places = np.arange(len(items)) - offsets[:-1].repeat(lengths)
+    names = strings_of(labels).take(number_array(places[is_set]))
+    return list_array(names, offsets_from(is_set)[offsets])
 
 
 def _side_by_side(columns: Sequence[pa.Array]) -> pa.Array:
-    """Give each row the labels in its cells."""
+    """Give each row the list of its cells."""
     order = np.arange(len(columns) * len(columns[0])).reshape(len(columns), -1).T.ravel()
     items = pa.concat_arrays(columns).take(number_array(order))
-    return _without_blanks(list_array(items, np.arange(0, len(order) + 1, len(columns))))
+    return list_array(items, np.arange(0, len(order) + 1, len(columns)))
 
 
 def _joined(columns: Sequence[pa.Array]) -> pa.Array:

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from lexpack.encoding.pieces import Pieces, count_types, pieces_of, translate
 from lexpack.encoding.tokenizers import CALLABLE, Tokenizer
 from lexpack.errors import InputError, quote
-from lexpack.files.opening import StrPath
+from lexpack.options import StrPath
 from lexpack.runtime.buffers import (
     Array,
     Ragged,

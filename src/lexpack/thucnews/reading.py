@@ -10,7 +10,8 @@ import pyarrow.compute as pc
 
 from lexpack.encoding.pieces import first_positions, pieces_of
 from lexpack.errors import InputError, quote
-from lexpack.files.opening import StrPath, open_binary
+from lexpack.files.opening import open_binary
+from lexpack.options import StrPath
 from lexpack.runtime.buffers import Array, list_parts, number_array, string_array, string_bytes
 from lexpack.vocab.lines import decode
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from lexpack.errors import InputError, check_whole, quote
-from lexpack.files.opening import StrPath
+from lexpack.options import StrPath
 from lexpack.runtime.buffers import Array
 from lexpack.runtime.parallel import map_ordered, threads
 from lexpack.runtime.progress import log

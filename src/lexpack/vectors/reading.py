@@ -8,7 +8,8 @@ from typing import IO, NamedTuple
 import numpy as np
 
 from lexpack.errors import InputError
-from lexpack.files.opening import StrPath, open_binary
+from lexpack.files.opening import open_binary
+from lexpack.options import StrPath
 from lexpack.runtime.buffers import Array, read_only
 from lexpack.runtime.progress import log, track
 from lexpack.vectors.layout import detect_layout

@@ -10,8 +10,8 @@ import numpy as np
 import safetensors.numpy
 
 from lexpack.errors import InputError, quote
-from lexpack.files.opening import StrPath
 from lexpack.files.replacing import replacing
+from lexpack.options import StrPath
 from lexpack.runtime.buffers import Array
 
 KEY = "embeddings"

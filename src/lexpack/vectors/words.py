@@ -3,7 +3,7 @@
 from contextlib import closing, suppress
 
 from lexpack.errors import check_whole
-from lexpack.files.opening import StrPath
+from lexpack.options import StrPath
 from lexpack.vectors.reading import open_vectors
 
 

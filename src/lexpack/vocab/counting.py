@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from lexpack.errors import InputError, check_whole, quote
+from lexpack.options import VocabOptions
 from lexpack.runtime.buffers import Array, strings_of
 from lexpack.vocab.counts import Counts
 from lexpack.vocab.lexicon import Lexicon, checked_strings
-from lexpack.vocab.rules import Rules, VocabOptions, check_options, rules_for
+from lexpack.vocab.rules import Rules, check_options, rules_for
 from lexpack.vocab.selection import select
 
 _NOTHING = Counts(strings_of(()), np.zeros(0, np.int64), np.zeros(0, np.int64))

@@ -3,61 +3,16 @@
 import os
 from collections.abc import Collection, Mapping, Set
 from dataclasses import dataclass, fields
-from numbers import Real
 from pathlib import Path
-from typing import Any, TypeAlias, TypedDict, TypeVar
+from typing import Any
 
-from lexpack.errors import InputError, check_choice, check_whole, option, quote
-from lexpack.files.opening import StrPath
+from lexpack.errors import InputError, check_keys, option, quote
+from lexpack.options import VocabOptions, declared
 from lexpack.store.manifest import json_checksum
 from lexpack.vocab.lexicon import PAD, UNK, checked_strings
 from lexpack.vocab.lines import read_words
 
-T = TypeVar("T")
-PerNamespace: TypeAlias = T | Mapping[str, T | None] | None
-Words = Collection[str] | StrPath
-
 UNPADDED = ("*tags", "*labels")
-
-
-class VocabOptions(TypedDict, total=False):
-    """How tokens are chosen. Each option is one value, or a mapping from namespace to value.
-
-    A word list may also be the path of a file with one word a line.
-
-    Attributes:
-        max_size: keep this many tokens, after every filter. Specials and additions are extra.
-        min_count: keep tokens that occur at least this often.
-        specials: `first` gives padding 0 and unknown 1; `last` ends with unknown, then padding.
-        add_tokens: append these, whether or not they occur.
-        stop_words: leave these out.
-        min_docs: keep tokens that occur in at least this many rows.
-        max_doc_fraction: keep tokens that occur in at most this share of the rows.
-        keep_tokens: keep these if they occur at all. They count towards `max_size`.
-        rank_by: order and cut tokens by their `count`, or by how many `documents` hold them.
-        pretrained: the words that have a pretrained vector, in their file's order.
-        pretrained_mode: `rescue` keeps those however rare; `restrict` keeps no others.
-        add_pretrained: append this many leading pretrained words, or all for -1.
-        unpadded: namespaces without padding or unknown, as names or `*suffix`. Never a mapping.
-        pad_token: how padding is spelled.
-        unk_token: how unknown is spelled.
-    """
-
-    max_size: PerNamespace[int]
-    min_count: PerNamespace[int]
-    specials: PerNamespace[str]
-    add_tokens: PerNamespace[Words]
-    stop_words: PerNamespace[Words]
-    min_docs: PerNamespace[int]
-    max_doc_fraction: PerNamespace[float]
-    keep_tokens: PerNamespace[Words]
-    rank_by: PerNamespace[str]
-    pretrained: PerNamespace[Words]
-    pretrained_mode: PerNamespace[str]
-    add_pretrained: PerNamespace[int]
-    unpadded: Collection[str] | None
-    pad_token: PerNamespace[str]
-    unk_token: PerNamespace[str]
 
 
 @dataclass(frozen=True)
@@ -90,13 +45,7 @@ class Rules:
         return {each.name: _summary(getattr(self, each.name)) for each in fields(self)}
 
 
-_CHOICES = {
-    "specials": ("first", "last"),
-    "rank_by": ("count", "documents"),
-    "pretrained_mode": ("rescue", "restrict"),
-}
-_LEAST = {"max_size": 1, "min_count": 1, "min_docs": 0, "add_pretrained": -1}
-# The other options are about words: the stop word "a" must not remove the letter.
+# The options that are not here are about words: the stop word "a" must not remove the letter.
 _SHARED_WITH_CHARACTERS = {"max_size", "min_count", "specials", "pad_token", "unk_token"}
 
 
@@ -139,11 +88,9 @@ def rules_for(namespace: str, options: VocabOptions, *, padded: bool | None = No
 
 def check_options(options: Mapping[str, Any], namespaces: Collection[str]) -> None:
     """Refuse unknown options, bad values, and namespaces that are not among `namespaces`."""
+    check_keys(options, declared(VocabOptions), "option")
     _patterns(options)
     for name, value in options.items():
-        if name not in VocabOptions.__annotations__:
-            known = ", ".join(VocabOptions.__annotations__)
-            raise InputError(f"There is no option {quote(name)}. A vocabulary takes {known}.")
         if name == "unpadded":
             continue
         for namespace in value if isinstance(value, Mapping) else ():
@@ -177,20 +124,11 @@ def _patterns(options: Mapping[str, Any]) -> Collection[str]:
 
 def _checked(name: str, value: Any) -> Any:
     """Return an option's value in the form that `Rules` keeps."""
-    if name in _CHOICES:
-        check_choice(name, value, _CHOICES[name])
-        return value
-    if name in _LEAST:
-        check_whole(name, value, _LEAST[name])
-        return int(value)
-    if name == "max_doc_fraction":
-        if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) <= 1:
-            raise InputError(f"{name} is {quote(value)}; give a share above 0 and at most 1.")
-        return float(value)
     if name in ("pad_token", "unk_token"):
         checked_strings([value])
         return value
-    return _word_list(name, value)
+    meaning = declared(VocabOptions)[name]
+    return _word_list(name, value) if meaning.flag is Path else meaning.checked(name, value)
 
 
 def _word_list(name: str, value: Any) -> tuple[str, ...]:

@@ -5,10 +5,9 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from lexpack.errors import InputError, quote
-from lexpack.files.opening import StrPath
+from lexpack.options import StrPath, VocabOptions
 from lexpack.runtime.progress import log
 from lexpack.vocab.lexicon import Lexicon
-from lexpack.vocab.rules import VocabOptions
 
 Documents = Iterable[Iterable[str]]
 

@@ -13,8 +13,9 @@ from lexpack.models.linear.features import BUCKETS, FeatureIndex, Hasher, small_
 from lexpack.models.linear.fitting import Problem
 from lexpack.models.linear.training import fit_all, hashed
 from lexpack.models.linear.weights import Weights
-from lexpack.models.model import ModelOptions, Task
+from lexpack.models.model import Task
 from lexpack.models.targets import Targets, is_multi_label, lexicon_of
+from lexpack.options import ModelOptions
 from lexpack.runtime.buffers import Array, Ragged, narrowest
 from lexpack.runtime.parallel import in_parallel
 

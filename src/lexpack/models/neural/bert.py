@@ -11,7 +11,7 @@ from lexpack.encoding.encoder import Encoder
 from lexpack.encoding.hub import find_definition, has_capitals
 from lexpack.encoding.pretrained import Pretrained, from_json
 from lexpack.errors import InputError, option
-from lexpack.models.model import ModelOptions, Task
+from lexpack.models.model import Task
 from lexpack.models.neural import pretrained
 from lexpack.models.neural.learner import Recipe
 from lexpack.models.neural.network import (
@@ -24,6 +24,7 @@ from lexpack.models.neural.network import (
 )
 from lexpack.models.neural.training import fit
 from lexpack.models.targets import text_field
+from lexpack.options import ModelOptions
 from lexpack.runtime.buffers import Array
 from lexpack.runtime.progress import log
 

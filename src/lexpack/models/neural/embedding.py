@@ -7,7 +7,7 @@ import numpy as np
 
 from lexpack.encoding.hub import has_capitals
 from lexpack.errors import InputError, option
-from lexpack.models.model import ModelOptions
+from lexpack.options import ModelOptions
 from lexpack.runtime.buffers import Array
 from lexpack.runtime.progress import log
 from lexpack.vectors.matching import ordinary_ids

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from lexpack.encoding.encoder import Encoder
 from lexpack.errors import check_whole
-from lexpack.models.model import ModelOptions, Task
+from lexpack.models.model import Task
 from lexpack.models.neural.convolution import pool_distinct, pool_padded
 from lexpack.models.neural.embedding import settings_for_vectors, starting_embedding
 from lexpack.models.neural.learner import Recipe
@@ -21,6 +21,7 @@ from lexpack.models.neural.network import (
     text_column,
 )
 from lexpack.models.neural.training import fit
+from lexpack.options import ModelOptions
 from lexpack.runtime.buffers import Array
 
 _LONGEST_DEFAULT_LENGTH = 2048

@@ -11,16 +11,16 @@ from lexpack.errors import quote
 from lexpack.runtime.buffers import Array, list_array, offsets_from
 from lexpack.runtime.spans import gather
 from lexpack.sources.chunks import Chunk, Head
-from lexpack.sources.lines import usual_width
-from lexpack.sources.names import NUMBER
+from lexpack.sources.names import NUMBER, SPAN_TAG
+from lexpack.sources.profile import usual_width
+from lexpack.sources.reading import Hints, Reading
 from lexpack.sources.scanning import find_fields
-from lexpack.sources.tables import Cells, Plan, Reading, Table, chunk_pieces, kept
+from lexpack.sources.table import Cells, Plan, Table, chunk_pieces, kept
 
 _UNIVERSAL = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
 # A token may be "#" or a hashtag, so a comment is told by what follows the mark.
 _REMARK = r"-DOCSTART-|# \S+ = |# (?:newdoc|newpar|sent_id)\b"
 _TABBED_REMARK = rf"{_REMARK}|#[^\t]*$|\d+[-.]\d+(?:\t[^\t]*){{9}}$"
-_SPAN_TAG = re.compile(r"O|[BIESMLU]([-_]\S+)?")
 _LAST_BREAK = re.compile(rb"(?s).*\n[ \t\r]*\n")
 
 
@@ -38,7 +38,7 @@ class _Sentences:
     width: int
 
     def __call__(self, chunk: Chunk, plan: Plan) -> Cells:
-        data = chunk.read()
+        data = chunk.read().data
         bounds, counts, lines = find_fields(data, self.separator, self.width, cut_last=True)
         if (counts > self.width).any() or (self.separator == " " and (counts < self.width).any()):
             data = self._evenly_spaced(data)
@@ -124,7 +124,7 @@ def is_conll(head: Head) -> bool:
         return True
     # One sign alone also fits classes, such as B and O, or B-movie and E-sports.
     signs = ("O" in tags) + any(len(tag) > 1 for tag in tags) + (len(sentences) > 1)
-    if signs > 1 and all(map(_SPAN_TAG.fullmatch, tags)):
+    if signs > 1 and all(map(SPAN_TAG.fullmatch, tags)):
         return True
     # Parts of speech: several sentences, in each of which the tag changes.
     varied = [each for each in sentences if len({row[-1] for row in each}) > 1]
@@ -134,17 +134,22 @@ def is_conll(head: Head) -> bool:
     return len(varied) > max(1, len(sentences) // 2) and are_words and are_tags
 
 
-def open_conll(head: Head, reading: Reading) -> Table:
+def open_conll(head: Head, reading: Reading, hints: Hints) -> Table:
     separator, sentences = _first_sentences(head)
+    width = usual_width([row for sentence in sentences for row in sentence])
+    sentences = [[row for row in each if len(row) == width] for each in sentences]
     rows = [row for sentence in sentences for row in sentence]
-    width = usual_width(rows)
-    header: Sequence[str] = ("tokens", *[""] * (width - 2), "tags")[:width]
-    if _is_universal(rows):
-        header = _UNIVERSAL
-    sample = [
-        [[row[at] for row in each if len(row) == width] for each in sentences]
-        for at in range(width)
-    ]
-    pieces = chunk_pieces(head.file, head.start, _Sentences(separator, width), _cut)
-    name, size = str(head.file.path), head.file.size_from(head.start)
-    return Table(name, "CoNLL columns", header, sample, pieces, size)
+    # Columns that number the sentences or the tokens may come before the tokens.
+    are_numbers = [all(row[at].isdecimal() for row in rows) for at in range(width - 2)]
+    header = [*[""] * (width - 1), "tags"]
+    header[[*are_numbers, False].index(False)] = "tokens"
+    return Table(
+        str(head.file.path),
+        "CoNLL columns",
+        reading,
+        _UNIVERSAL if _is_universal(rows) else header,
+        [[[row[at] for row in each] for each in sentences] for at in range(width)],
+        chunk_pieces(head.file, 0, _Sentences(separator, width), _cut),
+        head.file.size_from(0),
+        has_own_names=True,
+    )

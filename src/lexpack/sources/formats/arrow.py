@@ -1,6 +1,7 @@
 """Sources that are columns already: Arrow tables, and Parquet and Arrow files."""
 
 import json
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -13,9 +14,10 @@ from lexpack.errors import InputError
 from lexpack.files.opening import is_packed, open_binary
 from lexpack.runtime.buffers import string_bytes
 from lexpack.sources.model import ClassList, Origin
+from lexpack.sources.reading import Reading
 from lexpack.sources.scanning import is_utf8
-from lexpack.sources.tables import SAMPLE_ROWS, Cells, Numbered, Piece, Plan, Reading, Table
-from lexpack.sources.values import compute, is_list
+from lexpack.sources.table import SAMPLE_ROWS, Cells, Numbered, Piece, Plan, Table
+from lexpack.sources.values import compute
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,7 @@ def is_sound(array: pa.Array) -> bool:
 def batches_table(
     name: str,
     layout: str,
+    reading: Reading,
     schema: pa.Schema,
     batches: Callable[[], Iterable[pa.RecordBatch]],
     first_row: int,
@@ -66,7 +69,7 @@ def batches_table(
     """Look at record batches. `narrowed` reads only some columns, about so many rows at a time."""
     first = next((batch for batch in batches() if len(batch)), None)
     if first is None:
-        return Table(name, layout, schema.names, [()] * len(schema), lambda plan, size: iter(()))
+        return Table(name, layout, reading, schema.names, [], lambda plan, size: iter(()))
 
     classes = _classes(schema, name)
 
@@ -89,15 +92,20 @@ def batches_table(
             row += len(batch)
 
     sample = list(map(_sample, prepared(range(len(schema)), first[:SAMPLE_ROWS]).values()))
-    return Table(name, layout, schema.names, sample, pieces, None, classes)
+    return Table(name, layout, reading, schema.names, sample, pieces, classes=classes)
 
 
 def _sample(column: pa.Array) -> list[Any]:
-    kind = column.type.value_type if is_list(column.type) else column.type
-    if not (kind.num_fields or pa.types.is_temporal(kind) or "binary" in str(kind)):
-        with suppress(UnicodeDecodeError):
-            return list(column.to_pylist())
-    return [f"{kind} {row}".replace(" ", "-") for row in range(len(column))]
+    """Return a column's values or, where they cannot be a text or a label, a word for each."""
+    if not re.search("binary|time|date|duration|interval|extension", _leaf_types(column.type)):
+        with suppress(UnicodeDecodeError, KeyError, TypeError):
+            return list(column.to_pylist(maps_as_pydicts="strict"))
+    return [f"{column.type} {row}".replace(" ", "-") for row in range(len(column))]
+
+
+def _leaf_types(kind: pa.DataType) -> str:
+    inner = (_leaf_types(kind.field(at).type) for at in range(kind.num_fields))
+    return " ".join(inner) or str(kind)
 
 
 def _classes(schema: pa.Schema, name: str) -> dict[int, ClassList]:
@@ -105,7 +113,9 @@ def _classes(schema: pa.Schema, name: str) -> dict[int, ClassList]:
     with suppress(KeyError, TypeError, ValueError, AttributeError):
         features = json.loads(schema.metadata[b"huggingface"])["info"]["features"]
         listed = [features[key].get("feature", features[key]).get("names") for key in schema.names]
-        return {at: ClassList(tuple(map(str, e)), Path(name)) for at, e in enumerate(listed) if e}
+        return {
+            at: ClassList(tuple(map(str, e)), Path(name), 0) for at, e in enumerate(listed) if e
+        }
     return {}
 
 
@@ -129,7 +139,7 @@ def _opened(path: Path, layout: str) -> Iterator[pa.NativeFile]:
         raise InputError(f"{path} cannot be read as {layout}: {error}") from None
 
 
-def open_parquet(path: Path, reading: Reading) -> Table:
+def open_parquet(path: Path) -> Table:
     from pyarrow import parquet
 
     def read(
@@ -142,10 +152,10 @@ def open_parquet(path: Path, reading: Reading) -> Table:
 
     with _opened(path, "Parquet") as file:
         schema = parquet.ParquetFile(file).schema_arrow
-    return batches_table(str(path), "Parquet", schema, read, 1, read)
+    return batches_table(str(path), "Parquet", {"format": "parquet"}, schema, read, 1, read)
 
 
-def open_arrow(path: Path, reading: Reading) -> Table:
+def open_arrow(path: Path) -> Table:
     def open_reader(file: pa.NativeFile) -> Any:
         is_file = file.read_at(6, 0) == b"ARROW1"
         return pa.ipc.open_file(file) if is_file else pa.ipc.open_stream(file)
@@ -162,4 +172,4 @@ def open_arrow(path: Path, reading: Reading) -> Table:
     with _opened(path, "Arrow") as file:
         schema = open_reader(file).schema
         schema.names  # noqa: B018  Names are decoded, and so checked, only when asked for.
-    return batches_table(str(path), "Arrow", schema, read, 1)
+    return batches_table(str(path), "Arrow", {"format": "arrow"}, schema, read, 1)

@@ -1,0 +1,124 @@
+"""Whether a column holds classes. Its first rows propose that, and all of its labels confirm it."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+
+from lexpack.errors import InputError, option, quote
+from lexpack.sources import names
+from lexpack.sources.model import Sighting
+from lexpack.sources.profile import MANY_ROWS, NUMBERS, Profile
+from lexpack.sources.reading import Reading, ambiguous
+from lexpack.sources.values import FLAGS, LABEL_SEPARATORS, SPELLED_LIST, labels_in
+
+_MANY_CLASSES = 1000
+
+
+def hardly_recur(counts: Mapping[str, int]) -> bool:
+    rows = sum(counts.values())
+    return rows >= MANY_ROWS and 4 * len(counts) > 3 * rows
+
+
+def first_score(labels: Collection[str]) -> str | None:
+    """Return the first label with a fraction, if the labels are numbers."""
+    numbers = [label for label in labels if names.folded(label) not in names.MISSING]
+    if not all(map(names.NUMBER.fullmatch, numbers)):
+        return None
+    return next((label for label in numbers if not float(label).is_integer()), None)
+
+
+def are_plain_numbers(labels: Collection[str]) -> bool:
+    """Tell whether labels are numbers apart from missing ones. A code such as `007` is a word."""
+    is_code = (len(e) > 1 and e[0] == "0" and e.isdecimal() for e in labels)
+    return Profile(list(labels)).is_numeric and not any(is_code)
+
+
+def hot_width(cells: Sequence[object]) -> int:
+    """Return the length of lists that have a 0 or 1 for each class, or 0 for other cells.
+
+    A list of labels has none twice, so only `[0, 1]` and `[1, 0]` could be either.
+    """
+    lists = [labels_in(cell) for cell in cells if cell is not None]
+    if not lists or not all(item.strip().casefold() in FLAGS for each in lists for item in each):
+        return 0
+    widths = sorted(map(len, lists))
+    width = widths[len(widths) // 2]
+    return width if width > 2 or (width == 2 and 10 * widths.count(2) >= 9 * len(widths)) else 0
+
+
+@dataclass(frozen=True)
+class LabelCheck:
+    """Checks all the distinct labels of one field against the reading.
+
+    Attributes:
+        column: the keywords that name the labels' column, and so ask for it.
+        is_asked: the column was asked for, or a model was trained on it.
+        is_stated: the layout itself marks the labels, so a few short ones need not recur.
+        is_single: a row has one label.
+        header: the column's name, if it is in a row that was guessed to be a header.
+        listed: the names in the class list, which are classes whatever they look like.
+    """
+
+    column: Reading
+    is_asked: bool
+    is_stated: bool
+    is_single: bool
+    header: str | None
+    listed: Collection[str]
+
+    def __call__(self, sightings: Sequence[Sighting]) -> None:
+        seen = {each.written.strip(): each for each in reversed(sightings)}
+        seen = {label: seen[label] for label in reversed(seen) if label not in self.listed}
+        rows = sum(each.count for each in sightings)
+        are_numbers = are_plain_numbers(seen)
+        for label, each in seen.items():
+            if self.is_single and SPELLED_LIST.fullmatch(label):
+                problem = f"{each.place}: {quote(label)} is a list of labels, unlike those above."
+                raise ambiguous(problem, [{"multi_label": True}])
+            if are_numbers and names.folded(label) in names.MISSING:
+                raise InputError(
+                    f"{each.place}: {quote(label)} marks a missing value, as the other labels are "
+                    "numbers. Remove such rows or, if it is a class, give it another name."
+                )
+            if label == self.header:
+                raise ambiguous(
+                    f"{each.place}: the label {quote(label)} is also in the first row, which was "
+                    "taken for a header. It may be data, or this may be a header again.",
+                    [{"header": False}, {"header": True}],
+                )
+            if (
+                names.folded(label) in names.PLAIN_LABEL
+                and 20 * each.count < rows
+                and not self.is_asked
+            ):
+                self._refuse(each.place, f"{quote(label)} seems to be part of another header")
+        if not self.is_asked and seen:
+            self._check_classes(seen, rows)
+
+    def _check_classes(self, seen: Mapping[str, Sighting], rows: int) -> None:
+        counts = {label: each.count for label, each in seen.items()}
+        untrained = {label: count for label, count in counts.items() if not seen[label].in_train}
+        words = [label for label in seen if not NUMBERS.fullmatch(label) and seen[label].in_train]
+        if (score := first_score(seen)) and (rows >= MANY_ROWS or not self.is_stated):
+            self.refuse_scores(seen[score].place, score)
+        is_unlikely = len(seen) > _MANY_CLASSES or Profile(list(seen)[:50]).is_prose
+        if self.is_single and (is_unlikely or not self.is_stated) and not self.listed:
+            for part in (counts, untrained if 2 * len(untrained) > len(counts) else {}):
+                if hardly_recur(part):
+                    self.refuse_unique(seen[next(iter(part))].place, part)
+        if words and len(words) < len(seen) and 100 * sum(map(counts.__getitem__, words)) < rows:
+            self._refuse(seen[words[0]].place, f"{quote(words[0])} is a word among numbers")
+
+    def refuse_scores(self, place: str, score: str) -> None:
+        self._refuse(place, f"labels such as {quote(score)} seem to be scores and not classes")
+
+    def refuse_unique(self, place: str, counts: Mapping[str, int]) -> None:
+        first = next(iter(counts))
+        are_lists = 2 * sum(bool(LABEL_SEPARATORS.search(e)) for e in counts) > len(counts)
+        advice = f" (for several labels a row, give {option('multi_label')})" * are_lists
+        self._refuse(place, f"labels such as {quote(first)} hardly recur, as classes do{advice}")
+
+    def _refuse(self, place: str, doubt: str) -> None:
+        raise ambiguous(
+            f"{place}: {doubt}. If each value of this column is a class, ask for it by name.",
+            [self.column, {"label": False}],
+        )

@@ -1,0 +1,236 @@
+"""What every layout has in common: a table of columns, and the plan for reading it in pieces."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+import pyarrow as pa
+
+from lexpack.errors import InputError, option
+from lexpack.runtime.buffers import Array, number_array
+from lexpack.sources.chunks import Chunk, Cutter, TextFile
+from lexpack.sources.model import ClassList, Kind, Origin
+from lexpack.sources.reading import Reading
+
+SAMPLE_ROWS = 200
+
+
+class Address(NamedTuple):
+    """A column's position in a table, and the keys that lead on from there into nested records."""
+
+    position: int
+    path: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Pick:
+    """A request, and the columns that meet it in one table.
+
+    Attributes:
+        flagged: where the cells are 0 or 1, the label that each stands for. They are those of
+            several columns, or of one list.
+        missing: the cells that mean that a row has no label, folded.
+    """
+
+    name: str
+    kind: Kind
+    columns: tuple[Address, ...]
+    flagged: tuple[str, ...] = ()
+    missing: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What to take from one table, and what each of its rows is checked against.
+
+    Attributes:
+        given: the options that the user gave for the table.
+        is_certain: whether the layout fits so well that a row which does not fit is a bad row.
+        labels: those of the first rows, and those that were expected.
+        header: the names in the header row. It is empty where a header could be but is not,
+            and None where no row can be one.
+        check_key: for records, takes the origin, row, name and value of a key that the first
+            records lack, and raises if that key could change the choice of columns.
+        also: the positions of columns that are needed besides those of the picks.
+        is_preview: the rows are read to choose a reading, and will be read again.
+    """
+
+    picks: tuple[Pick, ...]
+    given: Reading = field(default_factory=dict)
+    is_certain: bool = True
+    labels: frozenset[str] = frozenset()
+    header: tuple[str, ...] | None = None
+    check_key: Callable[[Origin, int, str, Any], None] | None = None
+    also: tuple[int, ...] = ()
+    is_preview: bool = False
+
+    @property
+    def columns(self) -> list[int]:
+        """The positions of all the columns that are needed."""
+        picked = (each.position for pick in self.picks for each in pick.columns)
+        return sorted({*picked, *self.also})
+
+    @property
+    def has_paths(self) -> bool:
+        return any(each.path for pick in self.picks for each in pick.columns)
+
+    def is_text(self, position: int) -> bool:
+        texts = (each for pick in self.picks if pick.kind == "text" for each in pick.columns)
+        return any(each.position == position for each in texts)
+
+    def reject(self, origin: Origin, row: int, fault: str) -> None:
+        """Stop at a bad row, unless bad rows are to be skipped.
+
+        Where the layout is not certain, the rows that seem to fit may be misread too, so no row is
+        skipped.
+        """
+        if self.is_preview or (self.is_certain and self.given.get("skip_bad_rows")):
+            return
+        remedy = (
+            f"Correct the row, or leave out such rows with {option('skip_bad_rows')}."
+            if self.is_certain
+            else f"Correct the row or, if the file has another layout, give {option('format')}."
+        )
+        raise InputError(f"{origin.locate(row)}: {fault}. {remedy}")
+
+
+@dataclass(frozen=True)
+class Cells:
+    """The planned columns of one piece, by position: Arrow arrays of any type, or Python values."""
+
+    columns: Mapping[int, "pa.Array | Sequence[Any]"]
+    origin: Origin
+    skipped: int = 0
+
+    def __len__(self) -> int:
+        return len(next(iter(self.columns.values())))
+
+    def without(self, is_left_out: Array, *, are_bad: bool = True) -> "Cells":
+        """Leave out some rows. Bad ones are counted as skipped."""
+        if not is_left_out.any():
+            return self
+        rows = np.flatnonzero(~is_left_out)
+        columns = {
+            at: each.take(number_array(rows))
+            if isinstance(each, pa.Array)
+            else [each[row] for row in rows.tolist()]
+            for at, each in self.columns.items()
+        }
+        skipped = self.skipped + are_bad * (len(self) - len(rows))
+        return Cells(columns, kept(self.origin, rows), skipped)
+
+
+class Piece(Protocol):
+    """A picklable run of a table's rows."""
+
+    @property
+    def size(self) -> int: ...
+
+    def parse(self, plan: Plan) -> Cells: ...
+
+
+Pieces = Callable[[Plan, int], Iterator[Piece]]
+
+
+@dataclass(frozen=True)
+class Table:
+    """A file, folder or object in memory whose first rows have been looked at.
+
+    Attributes:
+        layout: how it is read, in words.
+        reading: how it is read, in keywords.
+        header: the columns' names, if it has any.
+        sample: for each column, the Python values of the first rows. Empty without rows.
+        pieces: given a plan and a size in bytes, yields pieces of about that size.
+        has_own_names: the layout itself says which column is which, as fastText's does.
+        is_certain: most of the first rows fit the layout.
+        unseen: the names in `header` that were asked for, and that the first records lack.
+        classes: the class names of columns that carry their own.
+        files: those that the rows come from, if there are several.
+    """
+
+    name: str
+    layout: str
+    reading: Reading
+    header: Sequence[str] | None
+    sample: Sequence[Sequence[Any]]
+    pieces: Pieces
+    size: int | None = None
+    has_own_names: bool = False
+    is_certain: bool = True
+    unseen: Sequence[str] = ()
+    classes: Mapping[int, ClassList] = field(default_factory=dict)
+    files: Sequence[Path] = ()
+
+    @property
+    def is_empty(self) -> bool:
+        return not any(self.sample)
+
+
+@dataclass(frozen=True)
+class ReadyPiece:
+    """A piece whose cells the caller has read already."""
+
+    cells: Cells
+    size: int
+
+    def parse(self, plan: Plan) -> Cells:
+        return self.cells
+
+
+Parser = Callable[[Chunk, Plan], Cells]
+
+
+@dataclass(frozen=True)
+class _ChunkPiece:
+    chunk: Chunk
+    parser: Parser
+
+    @property
+    def size(self) -> int:
+        return self.chunk.size
+
+    def parse(self, plan: Plan) -> Cells:
+        return self.parser(self.chunk, plan)
+
+
+def chunk_pieces(file: TextFile, start: int, parser: Parser, cut: Cutter | None = None) -> Pieces:
+    """Return the `pieces` of a table that is a text file from `start` on."""
+    return lambda plan, size: (_ChunkPiece(each, parser) for each in file.chunks(start, size, cut))
+
+
+def rows_per_piece(sample: Sequence[Sequence[Any]], size: int) -> int:
+    """Return how many rows like those of the sample make about `size` bytes."""
+    total = sum(2 * len(str(cell)) for column in sample for cell in column[:50])
+    return max(size * min(len(sample[0]), 50) // max(total, 1), 1)
+
+
+@dataclass(frozen=True)
+class Numbered:
+    """The origin of rows that are counted, such as those of a spreadsheet."""
+
+    prefix: str
+    first: int
+
+    def locate(self, row: int) -> str:
+        return f"{self.prefix} {self.first + row}"
+
+
+@dataclass(frozen=True)
+class Kept:
+    """The origin of some of another origin's rows."""
+
+    origin: Origin
+    rows: Array
+
+    def locate(self, row: int) -> str:
+        return self.origin.locate(int(self.rows[row]))
+
+
+def kept(origin: Origin, rows: Array) -> Origin:
+    """Return the origin of `rows`, which ascend. It holds them only if some were left out."""
+    if len(rows) == 0 or rows[-1] == len(rows) - 1:
+        return origin
+    return Kept(origin, rows.astype(np.int32))
