@@ -121,9 +121,9 @@ class Tallies:
             strict=True,
         )
         for written, count, row in rows:
-            index, sighting = seen.setdefault(
-                written, (len(seen), Sighting(written, block.origin, row))
-            )
+            if written not in seen:
+                seen[written] = len(seen), Sighting(written, block.origin, row)
+            index, sighting = seen[written]
             sighting.count += count
             sighting.in_train |= split == "train"
             indexes.append(index)

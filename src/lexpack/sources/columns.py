@@ -53,13 +53,14 @@ class Column(Profile):
 
     @cached_property
     def is_nested(self) -> bool:
-        return any(map(_is_nested, self.cells))
+        return not self.types <= {str, int} and any(map(_is_nested, self.cells))
 
 
 def _is_nested(cell: Any) -> bool:
-    if isinstance(cell, Mapping):
-        return not is_flag_dict(cell)
-    return is_sequence(cell) and any(isinstance(e, Mapping) or is_sequence(e) for e in cell[:1])
+    if not is_sequence(cell):
+        return isinstance(cell, Mapping) and not is_flag_dict(cell)
+    first = cell[0] if len(cell) else ""
+    return not isinstance(first, str) and (isinstance(first, Mapping) or is_sequence(first))
 
 
 def _paths_in(cell: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]:
@@ -80,7 +81,7 @@ class Columns:
         pairs = enumerate(zip(table.sample, header, strict=True))
         self.top = [Column(cells, Address(at), name) for at, (cells, name) in pairs]
         # A sheet may have a margin of empty columns.
-        self.usable = [e for e in self.top if e.filled or e.name or len(self.top) <= 2]
+        self.usable = [e for e in self.top if len(self.top) <= 2 or e.name or e.filled]
 
     def find(self, key: ColumnKey) -> Column | None:
         """Return the column of a name, a dotted path or a position, if the table has it."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import filterfalse
 
 from lexpack.errors import InputError, option, quote
 from lexpack.sources import names
@@ -20,9 +21,10 @@ def hardly_recur(counts: Mapping[str, int]) -> bool:
 
 def first_score(labels: Collection[str]) -> str | None:
     """Return the first label with a fraction, if the labels are numbers."""
-    numbers = [label for label in labels if names.folded(label) not in names.MISSING]
-    if not all(map(names.NUMBER.fullmatch, numbers)):
+    words = filterfalse(names.NUMBER.fullmatch, labels)
+    if not all(names.folded(word) in names.MISSING for word in words):
         return None
+    numbers = filter(names.NUMBER.fullmatch, labels)
     return next((label for label in numbers if not float(label).is_integer()), None)
 
 
@@ -37,11 +39,12 @@ def hot_width(cells: Sequence[object]) -> int:
 
     A list of labels has none twice, so only `[0, 1]` and `[1, 0]` could be either.
     """
-    lists = [labels_in(cell) for cell in cells if cell is not None]
-    if not lists or not all(item.strip().casefold() in FLAGS for each in lists for item in each):
-        return 0
-    widths = sorted(map(len, lists))
-    width = widths[len(widths) // 2]
+    widths = []
+    for items in (labels_in(cell) for cell in cells if cell is not None):
+        if not all(item.strip().casefold() in FLAGS for item in items):
+            return 0
+        widths.append(len(items))
+    width = sorted(widths)[len(widths) // 2] if widths else 0
     return width if width > 2 or (width == 2 and 10 * widths.count(2) >= 9 * len(widths)) else 0
 
 

@@ -1,6 +1,7 @@
 """The words that say what a column, a file or a cell is."""
 
 import re
+from functools import lru_cache
 
 
 def word_set(words: str) -> frozenset[str]:
@@ -52,6 +53,7 @@ def split_named(word: str) -> str | None:
     return next((name for name, form in _SPLITS.items() if form.fullmatch(folded(word))), None)
 
 
+@lru_cache(maxsize=1024)
 def split_in(name: str) -> str | None:
     """Return the one split that the words of a name stand for."""
     found = set(filter(None, map(split_named, words_of(name))))

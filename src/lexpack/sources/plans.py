@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import islice
 from typing import Any
 
@@ -49,7 +50,7 @@ class Choice:
         """The requests for labels that the table has a column for."""
         return [e for e in self.requests if e.kind in ("label", "labels") and self.chosen[e.name]]
 
-    @property
+    @cached_property
     def labels(self) -> frozenset[str]:
         """The labels of the first rows, as they are written."""
         return frozenset(
@@ -63,6 +64,8 @@ class Choice:
 
     @property
     def has_known_labels(self) -> bool:
+        if not self.columns.hints.labels:
+            return False
         columns = (self.chosen[each.name][0] for each in self.targets)
         found = Profile(
             [label for each in columns for cell in each.cells for label in labels_in(cell)]

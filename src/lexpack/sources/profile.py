@@ -2,9 +2,10 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import filterfalse
 from typing import Any
 
 from lexpack.sources import names
@@ -25,10 +26,16 @@ class Profile:
     cells: Sequence[Any]
 
     @cached_property
+    def types(self) -> set[type]:
+        return set(map(type, self.cells))
+
+    @cached_property
     def filled(self) -> list[str]:
         """The cells that hold something, as strings."""
-        present = (each for each in self.cells if each is not None and each == each)
-        spelled = (" ".join(map(str, e)) if is_sequence(e) else str(e) for e in present)
+        spelled: Iterable[str] = self.cells
+        if self.types != {str}:
+            present = (each for each in self.cells if each is not None and each == each)
+            spelled = (" ".join(map(str, e)) if is_sequence(e) else str(e) for e in present)
         return list(filter(None, map(str.strip, spelled)))
 
     @cached_property
@@ -66,8 +73,9 @@ class Profile:
 
     @cached_property
     def is_numeric(self) -> bool:
-        present = [cell for cell in self.counts if names.folded(cell) not in names.MISSING]
-        return bool(present) and all(map(NUMBERS.fullmatch, present))
+        words = filterfalse(NUMBERS.fullmatch, self.filled)
+        are_missing = all(names.folded(word) in names.MISSING for word in words)
+        return are_missing and any(map(NUMBERS.fullmatch, self.filled))
 
     @property
     def is_row_number(self) -> bool:

@@ -1,6 +1,5 @@
 """Kernels that check UTF-8, find the fields of lines, and find given words among cells."""
 
-from collections.abc import Iterable
 from functools import lru_cache
 
 import numpy as np
@@ -11,7 +10,7 @@ from lexpack.runtime.intrinsics import WINDOW, bytes_between, trailing_zeros
 from lexpack.runtime.kernels import inline, kernel
 
 NOT_UTF8, INNER_MARK, LONE_RETURN = 1, 2, 4
-_LONGEST_WORD = 48
+_ONE = np.uint64(1)
 _SLOTS = 2**16
 
 
@@ -127,33 +126,39 @@ def find_fields(
 
 
 @kernel
-def _find_slots(data: Array, offsets: Array, slots: Array) -> None:
-    """Hash each short string, blind to ASCII case and spaces. All long ones share slot 0."""
-    for row in range(len(slots)):
+def _use_slots(data: Array, offsets: Array, slots: Array, marks: Array, is_adding: bool) -> None:
+    """Mark the strings whose slot is set or, with `is_adding`, set each one's slot.
+
+    The slot is a hash of the length and three bytes, blind to ASCII case and outer spaces.
+    """
+    for row in range(len(marks)):
         start, stop, state = np.uint64(offsets[row]), np.uint64(offsets[row + 1]), 0
-        if stop - start <= _LONGEST_WORD:
-            for index in range(start, stop):
-                if data[index] > 32:
-                    state = state * 131 + (data[index] | 32)
-        slots[row] = state & (_SLOTS - 1)
-
-
-def _slots(strings: pa.Array) -> Array:
-    slots = np.empty(len(strings), np.uint16)
-    _find_slots(*string_bytes(strings), slots)
-    return slots
+        while start < stop and data[start] <= 32:
+            start += _ONE
+        while start < stop and data[stop - _ONE] <= 32:
+            stop -= _ONE
+        if start < stop:
+            state = np.int64(stop - start) * 131 + (data[start] | 32)
+            state = state * 131 + (data[(start + stop) >> _ONE] | 32)
+            state = state * 131 + (data[stop - _ONE] | 32)
+        slot = np.uint64(state & (_SLOTS - 1))
+        if is_adding:
+            slots[slot] = True
+        marks[row] = slots[slot]
 
 
 @lru_cache(maxsize=32)
-def _filter_of(words: frozenset[str]) -> Array:
-    is_used = np.zeros(_SLOTS, bool)
-    is_used[_slots(strings_of(words))] = True
-    return is_used
+def _slots_of(words: frozenset[str]) -> Array:
+    slots = np.zeros(_SLOTS, bool)
+    _use_slots(*string_bytes(strings_of(words)), slots, np.empty(len(words), bool), True)
+    return slots
 
 
-def may_be_among(strings: pa.Array, words: Iterable[str]) -> Array:
-    """Tell which strings could be one of some words, apart from ASCII case and spaces.
+def may_be_among(strings: pa.Array, words: frozenset[str]) -> Array:
+    """Tell which strings could be one of some words, apart from ASCII case and outer spaces.
 
     This is a hash filter that makes no Python object for a row. Check the few rows that it marks.
     """
-    return _filter_of(frozenset(words)).take(_slots(strings))
+    marks = np.empty(len(strings), bool)
+    _use_slots(*string_bytes(strings), _slots_of(words), marks, False)
+    return marks

@@ -50,6 +50,10 @@ def _values_in(line: str) -> list[Any]:
 
 
 def _objects_in(line: str) -> list[dict[str, Any]]:
+    with suppress(*_JSON_ERRORS):  # The usual line is one object and nothing else.
+        value, end = _DECODER.raw_decode(line)
+        if end == len(line) and isinstance(value, dict):
+            return [value]
     found = _values_in(line)
     return found if all(isinstance(each, dict) for each in found) else []
 
