@@ -1,6 +1,8 @@
 """What format version 1 stored must open whole in every later lexpack. Never remake these files."""
 
 import json
+import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -51,3 +53,17 @@ def test_model(name):
     assert model.labels == ["finance", "sports"]
     finance = model.predict_proba(["Rates rise", "球 GOAL", ""])[:, 0]
     assert finance.tolist() == pytest.approx(expected, abs=2e-3)
+
+
+def test_a_dataset_without_a_stored_reading_is_checked_and_kept(tmp_path, monkeypatch):
+    (source := tmp_path / "a.csv").write_text("body,topic,kind\nrain all day,a,x\nwe won,b,y\n")
+    shutil.copytree(STORED / "from-csv", out := tmp_path / "out")
+    before = lexpack.load(out)
+    assert before.reading == {"label": "topic"}
+    with pytest.raises(lexpack.ConflictError):
+        lexpack.build(source, out, label="kind")
+    with monkeypatch.context() as read_only:
+        read_only.setattr(os, "access", lambda path, mode: False)
+        assert lexpack.build(source, out, label="topic").reading == before.reading
+    after = lexpack.build(source, out, label="topic")
+    assert (after.reading["text"], after["train"].identity) == ("body", before["train"].identity)

@@ -15,7 +15,7 @@ from lexpack.dataset.recipe import Recipe, make_recipe
 from lexpack.dataset.workers import Workers, workers_for
 from lexpack.encoding.stored import FIELDS_FILE, read_fields
 from lexpack.errors import ConflictError, DamagedError, option
-from lexpack.options import BuildOptions, StrPath, documenting
+from lexpack.options import ROW_CHOICES, BuildOptions, StrPath, documenting
 from lexpack.runtime.parallel import threads
 from lexpack.runtime.progress import log
 from lexpack.store.manifest import MANIFEST
@@ -90,7 +90,7 @@ def _on_disk(recipe: Recipe, workers: Workers, root: Path, overwrite: bool) -> D
     # A read-only folder cannot be locked, but what it holds can be reused.
     if (root / MANIFEST).exists() and not os.access(root, os.W_OK):
         earlier = _earlier(root, origin, overwrite)
-        if earlier and _is_reusable(earlier, recipe):
+        if earlier and (_is_reusable(earlier, recipe) or _was_asked_alike(earlier, recipe)):
             return _reused(earlier)
 
     with publishing(root, KIND, overwrite=True) as draft:
@@ -132,6 +132,16 @@ def _is_reusable(earlier: Stored, recipe: Recipe) -> bool:
     return has_fingerprints and not reading_changes(earlier.content, now)
 
 
+def _was_asked_alike(earlier: Stored, recipe: Recipe) -> bool:
+    """Tell whether a dataset that has no stored reading was built with the same options."""
+    if "reading" in earlier.content or not (recipe.is_repeatable and earlier.content["sources"]):
+        return False
+    before = {"encoding": "utf-8", **Dataset.open(earlier).reading}
+    now = {**recipe.reading_options, "encoding": recipe.source.reading.get("encoding", "utf-8")}
+    compared = {*before, *now}.difference(ROW_CHOICES, ["multi_label", "label_case"])
+    return all(before.get(key) == now.get(key) for key in compared)
+
+
 def _reused(stored: Stored) -> Dataset:
     log.info("%s already holds this build, so it is reused.", stored.root)
     return Dataset.open(stored)
@@ -151,7 +161,8 @@ def _publish(
     if protected and _substance(protected) != _substance(draft.preview(content, entries)):
         changes = reading_changes(protected.content, content)
         raise _conflict(protected.root, changes or ["the rows or their tokens have changed"])
-    if protected and protected.content["sources"] == origin["sources"]:
+    has_reading = protected and "reading" in protected.content
+    if protected and has_reading and protected.content["sources"] == origin["sources"]:
         return protected
     return draft.commit(content, entries)
 

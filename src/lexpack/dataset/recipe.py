@@ -22,7 +22,15 @@ from lexpack.encoding.pretrained import Pretrained
 from lexpack.encoding.stored import field_json
 from lexpack.encoding.tokenizers import CALLABLE
 from lexpack.errors import InputError, check_choice, check_keys, option, quote
-from lexpack.options import ROW_CHOICES, BuildOptions, VocabOptions, among, declared, refuse_beside
+from lexpack.options import (
+    ROW_CHOICES,
+    BuildOptions,
+    ReadOptions,
+    VocabOptions,
+    among,
+    declared,
+    refuse_beside,
+)
 from lexpack.sources.model import Source
 from lexpack.store.manifest import FILE_NAME, json_checksum
 from lexpack.vocab.lexicon import Lexicon
@@ -42,6 +50,7 @@ class Recipe:
         rules: how each namespace is chosen.
         counted: the splits whose tokens are counted.
         given: lexicons to use as they are or, with `extend`, to add to.
+        reading_options: the parts of the reading that were given.
     """
 
     source: Source
@@ -51,6 +60,7 @@ class Recipe:
     counted: tuple[str, ...]
     given: Vocabulary
     extend: bool
+    reading_options: Mapping[str, Any]
 
     @property
     def is_repeatable(self) -> bool:
@@ -108,6 +118,7 @@ def make_recipe(source: Any, options: Mapping[str, Any]) -> Recipe:
         _counted(options.get("count_splits", "train"), opened, needed=vocab is None or extend),
         given,
         extend,
+        among(ReadOptions, options),
     )
     _check_given(recipe, is_required=vocab is not None and not extend)
     return recipe
