@@ -1,15 +1,11 @@
 """Decorators for Numba kernels."""
 
-import functools
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import event
 
-from lexpack.runtime.kernel_cache import KernelCache
-from lexpack.runtime.progress import log
+from lexpack.runtime.kernel_cache import use_cache
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -29,9 +25,7 @@ def float_kernel(function: F) -> F:
 
 def _cached(function: F, **options: Any) -> F:
     dispatcher = numba.njit(**_OPTIONS, **options)(function)
-    # Raised if Numba can write nowhere, as in a read-only container: each run compiles.
-    with suppress(RuntimeError):
-        dispatcher._cache = KernelCache(function)
+    use_cache(dispatcher)
     return cast(F, dispatcher)
 
 
@@ -44,20 +38,3 @@ def specialised(function: Callable[..., Any], *examples: Any) -> Callable[..., A
     """Return a kernel for arguments of exactly these types, which it does not stop to check."""
     entry: Callable[..., Any] = function.compile(tuple(map(numba.typeof, examples)))  # type: ignore[attr-defined]
     return entry
-
-
-@functools.cache
-def _announce_compiling() -> None:
-    log.info("Compiling kernels. This takes a few seconds, and later runs reuse them.")
-
-
-class _CompileListener(event.Listener):  # type: ignore[misc]
-    def on_start(self, started: Any) -> None:
-        if started.data["dispatcher"].py_func.__module__.startswith("lexpack."):
-            _announce_compiling()
-
-    def on_end(self, ended: Any) -> None:
-        pass
-
-
-event.register("numba:compile", _CompileListener())
