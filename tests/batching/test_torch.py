@@ -183,3 +183,29 @@ def test_two_gloo_ranks_train_in_step(stored, tmp_path):
     alone.load_state_dict(first["budget"]["states"][2])
     seen = chain(*first["budget"]["rows"][:3], *second["budget"]["rows"][:3], *rows_of(alone))
     assert sorted(seen) == list(range(len(stored)))
+
+
+class Reshuffling(IterableDataset):
+    def __init__(self, corpus):
+        self.corpus = corpus
+
+    def __iter__(self):
+        return iter(self.corpus.batches(6, shuffle=True, include=["rows"]))
+
+
+@needs_fork
+def test_batches_made_inside_persistent_workers_get_a_new_order_each_epoch(stored):
+    loader = forking(Reshuffling(stored), persistent_workers=True)
+    epochs = [tuple(chain.from_iterable(rows_of(loader))) for _ in range(3)]
+    assert len(set(epochs)) == 3
+    assert all(sorted(epoch) == list(range(len(stored))) for epoch in epochs)
+
+
+def test_batches_need_no_writable_folder(stored, monkeypatch):
+    def refuse(*arguments, **options):
+        raise OSError("Read-only file system")
+
+    with monkeypatch.context() as patched:
+        patched.setattr(os, "open", refuse)
+        patched.setattr("multiprocessing.sharedctypes._new_value", refuse)
+        assert sum(map(len, rows_of(stored.batches(6, **OPTIONS)))) == len(stored)

@@ -1,7 +1,9 @@
 """Epochs of batches, on any number of ranks and workers, that can be resumed."""
 
+import itertools
 import operator
 import sys
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict
 from typing import Any, Protocol
@@ -19,6 +21,8 @@ from lexpack.runtime.buffers import Array
 # Rows are looked up about this many at a time, which spreads the cost of a call over many batches.
 _ROWS_AT_ONCE = 16_384
 _STATE_VERSION = 1
+_ODD_STEP = 0x9E3779B97F4A7C15
+_draws: dict[int, Iterator[int]] = defaultdict(itertools.count)
 
 
 class Rows(Protocol):
@@ -40,12 +44,14 @@ def _below(name: str, value: Any, limit: int) -> int:
     return operator.index(value)
 
 
-def _drawn_seed() -> int:
+def _drawn_seed(rows: int) -> int:
     worker = loader_worker()
-    if worker is not None:
-        # Each worker has its own global generator, but all must draw the same order.
-        return int(worker.seed - worker.id)
-    return int(np.random.randint(2**63, dtype=np.int64))
+    if worker is None:
+        return int(np.random.randint(2**63, dtype=np.int64))
+    # Each worker has its own global generator, but all must draw the same order. A persistent
+    # worker keeps its seed from epoch to epoch, so its draws are counted. There is a count for each
+    # size of corpus, because in an abandoned epoch only some workers may reach a second corpus.
+    return int(worker.seed - worker.id + next(_draws[rows]) * _ODD_STEP) % 2**64
 
 
 class Batches:
@@ -78,7 +84,7 @@ class Batches:
         if seed is not None:
             self._position.record.seed = _below("seed", seed, 2**64)
         elif order.shuffle:
-            self._position.record.seed = _drawn_seed()
+            self._position.record.seed = _drawn_seed(len(corpus))
 
     @property
     def seed(self) -> int:

@@ -1,10 +1,14 @@
 """Where a `Batches` stands, shared with the DataLoader workers that hold copies of it."""
 
 import ctypes
+import mmap
 import os
 import sys
-from multiprocessing.context import get_spawning_popen
-from multiprocessing.sharedctypes import RawValue
+import tempfile
+import weakref
+from contextlib import suppress
+from multiprocessing.reduction import ForkingPickler
+from pathlib import Path
 from typing import Any
 
 from lexpack.errors import InputError
@@ -32,6 +36,20 @@ class _Record(ctypes.Structure):
     )
 
 
+_RECORD_SIZE = ctypes.sizeof(_Record)
+
+
+def _mapped(name: str) -> Any:
+    with Path(name).open("r+b") as file:
+        return _Record.from_buffer(mmap.mmap(file.fileno(), _RECORD_SIZE))
+
+
+def _remove(name: str, owner: int) -> None:
+    with suppress(OSError):
+        if os.getpid() == owner:
+            Path(name).unlink()
+
+
 class Position:
     """A record in shared memory, so that a loop that workers finish moves everyone's epoch on.
 
@@ -41,21 +59,35 @@ class Position:
             whether it is run `by_workers`; and which `workers` have begun or finished it.
     """
 
-    def __init__(self, content: bytes = b"") -> None:
-        self._record: Any = RawValue(_Record)
-        self._owner = os.getpid()
+    def __init__(self, content: bytes = b"", shared_file: str | None = None) -> None:
+        # A forked worker inherits memory without a name, which needs no /dev/shm.
+        self._record: Any = _Record.from_buffer(mmap.mmap(-1, _RECORD_SIZE))
         ctypes.memmove(ctypes.byref(self._record), content, len(content))
+        self._file = shared_file
+        self._owner = None if shared_file else os.getpid()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        # Only a process that is being started can be handed shared memory. Others get a copy.
-        shared = vars(self) if get_spawning_popen() else None
-        return Position, (bytes(self.record),), shared
+        return Position, (bytes(self.record),)
+
+    def _reduce_for_process(self) -> tuple[Any, ...]:
+        """Move the record into a temporary file, which a spawned worker can open."""
+        content = bytes(self.record)
+        if self._file is None:
+            descriptor, self._file = tempfile.mkstemp(prefix="lexpack-")
+            weakref.finalize(self, _remove, self._file, os.getpid())
+            with os.fdopen(descriptor, "wb") as file:
+                file.write(content)
+            self._record = _mapped(self._file)
+        return Position, (content, self._file)
 
     @property
     def record(self) -> Any:
-        if self._owner != os.getpid() and loader_worker() is None:
-            # A child process that is no DataLoader worker goes its own way.
-            vars(self).update(vars(Position(bytes(self._record))))
+        if self._owner != os.getpid():
+            if loader_worker() is None:  # Any other child process goes its own way.
+                vars(self).update(vars(Position(bytes(self._record))))
+            elif self._file is not None:
+                self._record = _mapped(self._file)
+            self._owner = os.getpid()
         return self._record
 
     def seek(self, epoch: int, start: int) -> None:
@@ -92,3 +124,6 @@ class Position:
         record = self.record
         record.epoch, record.start, record.cursor = epoch, start, start
         record.workers = type(record.workers)()
+
+
+ForkingPickler.register(Position, Position._reduce_for_process)
