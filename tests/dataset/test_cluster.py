@@ -1,7 +1,12 @@
 """Building on a real Dask cluster of worker processes."""
 
+import itertools
 import os
 import signal
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 
@@ -74,3 +79,38 @@ def test_a_worker_killed_in_mid_build_changes_nothing(client, tmp_path):
     assert marker.exists()
     data.verify()
     assert content(data) == content(lexpack.build(SAMPLE, tokenizer="word"))
+
+
+def test_no_task_runs_on_after_a_build_has_failed(client, tmp_path):
+    def slow(text):
+        if text == "fatal":
+            time.sleep(0.3)
+            raise ValueError("fatal")
+        time.sleep(0.01)
+        with (tmp_path / "calls").open("a") as file:
+            file.write("x")
+        return [text]
+
+    with pytest.raises(ValueError, match="fatal"):
+        lexpack.build(["fatal", *["text"] * 400], tmp_path / "out", tokenizer=slow, executor=client)
+    calls = (tmp_path / "calls").stat().st_size
+    client.gather([client.submit(len, "", workers=[e], pure=False) for e in client.nthreads()])
+    assert (tmp_path / "calls").stat().st_size == calls
+    assert not (tmp_path / "out").exists()
+
+
+def test_tasks_are_queued_while_a_cluster_has_no_workers():
+    both_began, first = threading.Barrier(2, timeout=30), itertools.count()
+
+    def meeting(job):
+        if next(first) < 2:
+            both_began.wait()
+        return job[0](job[1])
+
+    class Pool(ThreadPoolExecutor):
+        def submit(self, function, job):
+            return super().submit(meeting, (function, job))
+
+    with Pool(2) as pool:
+        empty = SimpleNamespace(nthreads=dict, get_executor=lambda pure: pool, status="running")
+        assert len(lexpack.build(["some text"] * 300_000, executor=empty)["train"]) == 300_000

@@ -92,7 +92,7 @@ def test_multi_label():
     answers = model.predict(["red apple", "red car", "ripe pear", ""])
     assert list(map(sorted, answers[:3])) == [["fruit", "red"], ["red"], ["fruit"]]
     assert answers[3]
-    assert model.evaluate(TAGGED).accuracy == 1
+    assert model.evaluate(TAGGED, split="train").accuracy == 1
 
 
 def test_multi_label_gives_no_label_only_if_training_rows_had_none():
@@ -197,7 +197,8 @@ def test_labels_are_matched_by_name(caplog):
 def test_the_columns_named_for_training_are_used_for_scoring():
     rows = [{"text": "same", "title": text, "kind": label} for text, label in PETS]
     model = Classifier.train(rows, text="title", label="kind")
-    assert model.evaluate(rows).accuracy == model.evaluate(iter(PETS)).accuracy == 1
+    assert model.evaluate(rows, split="train").accuracy == 1
+    assert model.evaluate(iter(PETS), split="train").accuracy == 1
 
 
 KILLED_AT_STEP = """

@@ -86,7 +86,8 @@ def test_many_labels_get_a_list_of_confusions(cli, tmp_path):
         "".join(f"some text {n // 2}\t{n % 40}\n" for n in range(120))
     )
     cli("train", tmp_path / "rows.tsv", tmp_path / "model")
-    assert "Commonest confusions" in cli("evaluate", tmp_path / "model", tmp_path / "rows.tsv").out
+    printed = cli("evaluate", tmp_path / "model", tmp_path / "rows.tsv", "--split", "train").out
+    assert "Commonest confusions" in printed
 
 
 @pytest.mark.parametrize(
@@ -136,7 +137,7 @@ def test_multi_label(cli, tmp_path):
     assert cli("train", rows, model).code == 0
     assert cli("predict", model, texts).out == "a\tb\nc\n"
     assert json.loads(cli("predict", model, texts, "--json").out.split("\n")[1])["labels"] == ["c"]
-    assert "Precision at 1: 100.00%" in cli("evaluate", model, rows).out
+    assert "Precision at 1: 100.00%" in cli("evaluate", model, rows, "--split", "train").out
 
 
 def test_each_line_on_a_pipe_is_answered_before_the_next(model):

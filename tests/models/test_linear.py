@@ -136,7 +136,7 @@ def test_the_commonest_features_and_strongest_weights_stay_within_the_limits(mon
     model = Classifier.train(rows)
     assert len(model._model.index.buckets) <= 400
     assert len(model._model.weights.values) <= 2_000
-    assert model.evaluate(rows).accuracy == 1
+    assert model.evaluate(rows, split="train").accuracy == 1
 
 
 def test_case_is_folded_even_if_the_dataset_kept_it():

@@ -42,3 +42,9 @@ def test_multi_label_scores_equal_sklearn(tables):
         [row[at] for row, at in zip(truth, likeliest, strict=True)]
     )
     assert result.confusion is None
+
+
+def test_json_lists_the_mistakes_of_very_many_labels_without_a_matrix():
+    labels, truth = list(map(str, range(50_000))), np.arange(50_000)
+    report = Evaluation.single_label(labels, truth, np.maximum(truth, 1)).to_json()
+    assert (report["confusion"], report["mistakes"]) == (None, [["0", "1", 1]])

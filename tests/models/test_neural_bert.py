@@ -5,10 +5,20 @@ import shutil
 
 import numpy as np
 import pytest
+import safetensors.torch
+import torch
 
 import lexpack
 from lexpack import Classifier, InputError
-from tests.models.test_neural import LABELS, SOURCE, TEXTS, TOKENS, bert_options, tiny_transformer
+from tests.models.test_neural import (
+    LABELS,
+    SOURCE,
+    TEXTS,
+    TOKENS,
+    bert_options,
+    interrupted,
+    tiny_transformer,
+)
 
 
 @pytest.mark.parametrize("kind", ["bert", "roberta", "distilbert", "electra"])
@@ -85,3 +95,19 @@ def test_a_tokenizer_must_fit_its_model(tmp_path):
     (original / "vocab.txt").write_text("\n".join([*TOKENS, "more"]), encoding="utf-8")
     with pytest.raises(InputError, match="more tokens than its model"):
         Classifier.train(SOURCE, **bert_options(original))
+
+
+def test_weights_that_are_not_contiguous_resume(tmp_path, caplog):
+    original = tiny_transformer(tmp_path / "original")
+    weights = safetensors.torch.load_file(original / "model.safetensors")
+    strided = {name: each.t().contiguous().t() for name, each in weights.items()}
+    torch.save(strided, original / "pytorch_model.bin")
+    (original / "model.safetensors").unlink()
+    options = {**bert_options(original), "epochs": 3}
+    whole = Classifier.train(SOURCE, **options)
+    with interrupted(9):
+        Classifier.train(SOURCE, tmp_path / "model", **options)
+    with caplog.at_level("INFO", "lexpack"):
+        resumed = Classifier.train(SOURCE, tmp_path / "model", **options)
+    assert "Resuming after step" in caplog.text
+    np.testing.assert_array_equal(resumed.predict_proba(TEXTS), whole.predict_proba(TEXTS))

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lexpack.runtime.spans import gather
-from lexpack.sources import scanning, splitting
+from lexpack.sources import scanning
 from lexpack.sources.formats.csv import Dialect
 
 EDGE_BYTES = b"a\x7f\x80\x8f\x90\x9f\xa0\xbf\xc0\xc1\xc2\xdf\xe0\xe1\xed\xef\xf0\xf1\xf4\xf5\xff"
@@ -79,17 +79,3 @@ def test_records_are_those_that_the_csv_module_wrote(rows, separator, quote, esc
     csv.writer(out, delimiter=separator, quoting=quoting, **marks).writerows(rows)
     records = Dialect(separator, quote, escape).parse(as_array(out.getvalue().encode()))
     assert [records.fields(row) for row in range(len(records.states))] == rows
-
-
-@given(st.lists(st.text()))
-def test_text_hash_is_fnv_without_ascii_case_or_whitespace(texts):
-    def model(text, state=7):
-        for byte in text.encode().lower():
-            state = state if byte <= 32 else (state ^ byte) * 0x100000001B3 % 2**64
-        return state
-
-    offsets = np.cumsum([0, *(len(text.encode()) for text in texts)])
-    offsets.flags.writeable = False
-    hashes = np.full(len(texts), 7, np.uint64)
-    splitting._fold_texts(as_array("".join(texts).encode()), offsets, hashes)
-    assert hashes.tolist() == list(map(model, texts))

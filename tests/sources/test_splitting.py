@@ -1,14 +1,18 @@
 """Setting rows aside as dev and test."""
 
+import random
+import unicodedata
 from collections import Counter
 
+import numpy as np
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import lexpack
 from lexpack.errors import InputError
-from lexpack.sources import splitting
+from lexpack.sources.duplicates import hash_texts
 from lexpack.sources.source import open_source
 
 SIDES = ("train", "dev", "test")
@@ -45,8 +49,7 @@ def test_labels_spelled_differently_are_one_stratum(divide):
 
 
 @given(st.lists(st.tuples(st.integers(0, 30), st.sampled_from(["big", "mid", "low"])), max_size=80))
-def test_equal_texts_stay_together_whatever_their_labels(monkeypatch, repeats):
-    monkeypatch.setattr(splitting, "_STEP", 7)
+def test_equal_texts_stay_together_whatever_their_labels(repeats):
     rows = ROWS + [(f"text {at}", label) for at, label in repeats]
     splits = open_source(rows, dev=0.2, test=0.2).splits.values()
     sides = [
@@ -97,3 +100,58 @@ def test_the_vocabulary_is_counted_on_train_alone():
     data = lexpack.build(ROWS, tokenizer="word", dev=0.1, test=0.2)
     assert [len(data[side]) for side in SIDES] == [140, 20, 40]
     assert len(data.vocab["tokens"]) == 2 + 1 + 140
+
+
+@pytest.mark.parametrize(
+    "variant",
+    [
+        str.upper,
+        lambda text: text.replace(" ", "\xa0"),
+        lambda text: text.replace(" ", "\u3000\u200b"),
+        lambda text: text.replace(" ", ""),
+        lambda text: text.replace("ß", "SS").replace("é", "e\u0301").replace("n", "ｎ"),
+        lambda text: text + "哈哈",
+    ],
+)
+def test_texts_that_a_model_cannot_tell_apart_stay_together(divide, variant):
+    texts = [f"привет straße café n {at} 哈哈哈" for at in range(100)]
+    numbers = {each: at for at, text in enumerate(texts) for each in (text, variant(text))}
+    sides = divide([(text, str(at % 2)) for text, at in numbers.items()])
+    assert [len(side) for side in sides] == [140, 20, 40]
+    assert [len({numbers[text] for text, _ in side}) for side in sides] == [70, 10, 20]
+
+
+@given(st.lists(st.text("aAb 哈ßﬁ\u3000é😀", max_size=6), min_size=2, max_size=30))
+def test_hashes_are_equal_just_where_the_folded_trigrams_are(texts):
+    def model(text):
+        folded = "^^" + "".join(unicodedata.normalize("NFKD", text).casefold().split()) + "$$"
+        return frozenset(folded[at : at + 3] for at in range(len(folded) - 2))
+
+    hashes = hash_texts(pa.array(texts), np.zeros(len(texts), np.uint64)).tolist()
+    models = list(map(model, texts))
+    assert list(map(hashes.index, hashes)) == list(map(models.index, models))
+
+
+@pytest.mark.parametrize("frequent", [["a"] * 60, ["a"] * 19, ["a", "b"] * 50, ["b"] * 130])
+def test_a_frequent_text_does_not_upset_the_shares(frequent):
+    rows = [("ok", label) for label in frequent]
+    rows += [(f"{c} {at}", c) for c in "ab" for at in range(200 - frequent.count(c))]
+    for seed in range(30):
+        data = lexpack.build(rows, dev=0.1, test=0.1, seed=seed)
+        assert [np.bincount(data[e].column("labels")).tolist() for e in SIDES[1:]] == [[20, 20]] * 2
+
+
+def test_shares_stay_close_where_every_text_is_repeated():
+    rows = [(f"text {at}", str(at % 20)) for at in range(200)] * 7
+    data = lexpack.build(rows, dev=0.05, test=0.25)
+    assert (len(data["dev"]), len(data["test"])) == (70, 350)
+
+
+def test_a_stream_that_changes_its_order_is_read_once():
+    class Shuffling:
+        def __iter__(self):
+            return iter(generator.sample(ROWS, len(ROWS)))
+
+    generator = random.Random(0)
+    data = lexpack.build(Shuffling(), dev=0.1, test=0.2, tokenizer="word", count_splits=SIDES)
+    assert len({tuple(row["input_ids"]) for side in data.values() for row in side}) == len(ROWS)

@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 
 from lexpack.runtime.buffers import Array, narrowest, offsets_from
-from lexpack.runtime.kernels import inline, kernel
+from lexpack.runtime.intrinsics import mix
+from lexpack.runtime.kernels import kernel
 
 # Bucketing sorts this many batches' rows at a time. More would pad less and mix less.
 _POOL_BATCHES = 100
@@ -20,20 +21,13 @@ _POOL_ROWS = 16_384
 _GAMMA = np.uint64(0x9E3779B97F4A7C15)
 
 
-@inline
-def _mix(word: Any) -> Any:
-    word = (word ^ (word >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    word = (word ^ (word >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return word ^ (word >> np.uint64(31))
-
-
 @kernel
 def _shuffle(items: Array, seed: Any, stream: Any) -> None:
     """Fisher and Yates's shuffle, on SplitMix64."""
-    state = _mix(_mix(seed + _GAMMA) + stream)
+    state = mix(mix(seed + _GAMMA) + stream)
     for last in range(1, len(items)):
         state += _GAMMA
-        other = _mix(state) % np.uint64(last + 1)
+        other = mix(state) % np.uint64(last + 1)
         items[last], items[other] = items[other], items[last]
 
 

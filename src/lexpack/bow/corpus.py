@@ -14,6 +14,7 @@ from lexpack.bow.storage import KIND, StoredRows, store
 from lexpack.bow.weights import as_counts, spelled_out
 from lexpack.bow.words import Words, lexicon_of
 from lexpack.errors import InputError, check_whole, quote
+from lexpack.files.paths import local_path
 from lexpack.options import StrPath
 from lexpack.runtime.buffers import Array
 from lexpack.store.publishing import publishing
@@ -92,7 +93,7 @@ class BowCorpus(Sequence[Document]):
         `shard_size` rows, kept sparse unless `dense`; reading is the same either way.
         """
         check_whole("shard_size", shard_size, 1)
-        with publishing(Path(path), KIND, overwrite=overwrite) as draft:
+        with publishing(local_path(path), KIND, overwrite=overwrite) as draft:
             given = cls.from_documents(documents, dim=dim, id2word=id2word)
             rows = store(draft, given._rows, given.dim, given.lexicon, int(shard_size), bool(dense))
         return cls(rows, rows.dim)
@@ -100,7 +101,7 @@ class BowCorpus(Sequence[Document]):
     @classmethod
     def load(cls, path: StrPath) -> "BowCorpus":
         """Open a stored matrix without reading its rows."""
-        rows = StoredRows.open(Path(path))
+        rows = StoredRows.open(local_path(path))
         return cls(rows, rows.dim)
 
     def __len__(self) -> int:
@@ -186,8 +187,8 @@ class BowCorpus(Sequence[Document]):
     ) -> None:
         """Write a `uci`, `low` or `mm` file, and the words beside it, replacing both.
 
-        The name gives the format unless `format` does, and asks for compression with .gz, .bz2 or
-        .xz. What the format cannot hold is refused, and then no file has changed.
+        The name gives the format unless `format` does, and asks for compression with .gz, .bz2, .xz
+        or .zst. What the format cannot hold is refused, and then no file has changed.
 
         Args:
             path: the file to write.
@@ -203,11 +204,11 @@ class BowCorpus(Sequence[Document]):
             self._rows,
             self.dim,
             self.lexicon,
-            Path(path),
+            local_path(path),
             format,
             round_weights=round_weights,
             replace_spaces=replace_spaces,
-            vocab=None if vocab is None else Path(vocab),
+            vocab=None if vocab is None else local_path(vocab),
         )
 
     def reshard(self, rows: int) -> "BowCorpus":

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from lexpack.bow.coordinates import write_mm, write_uci
 from lexpack.bow.low import write_low
-from lexpack.bow.names import companion, format_of, repository_vocab
+from lexpack.bow.names import companion, format_of, word_files
 from lexpack.bow.rows import Rows
 from lexpack.bow.weights import as_counts, as_given
 from lexpack.bow.wordfiles import is_word_map, trimmed, write_words
@@ -25,6 +25,11 @@ from lexpack.vocab.lexicon import Lexicon
 # What cannot be in a word that others stand beside, and in one on a line of its own.
 _SPACE = re.compile(r"\s|^\ufeff|^$")
 _BREAK = re.compile(r"[\n\r]|^\ufeff|^$")
+
+
+def files_replaced(path: Path, vocab: Path | None) -> list[Path]:
+    """Return every file that `export` may write or remove."""
+    return [path, *word_files(path), companion(path, ".index"), *filter(None, [vocab])]
 
 
 def export(
@@ -43,10 +48,9 @@ def export(
     if path.is_dir():
         raise ConflictError(f"{path} is a folder; a {format} corpus is a file. Give another path.")
     if is_archive(path):
-        raise InputError(f"{path} names an archive. To compress, end the name in .gz, .bz2 or .xz.")
+        raise InputError(f"{path} names an archive. To compress, end it in .gz, .bz2, .xz or .zst.")
     ready = as_counts(rows, format, round_weights) if format != "mm" or round_weights else as_given
-    sidecar = companion(path, ".vocab")
-    places = {place: False for place in (sidecar, repository_vocab(path)) if place}
+    places = dict.fromkeys(word_files(path), False)
     stale = [companion(path, ".index")]  # gensim would seek to the offsets of the replaced file.
     if lexicon is None and format == "mm":
         stale += places

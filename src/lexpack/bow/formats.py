@@ -17,6 +17,7 @@ from lexpack.bow.wordfiles import is_word_map, looks_like_word_map, parse_word_m
 from lexpack.bow.words import distinct, lexicon_of, without_specials
 from lexpack.errors import InputError, check_choice, option, quote
 from lexpack.files.opening import plain_name
+from lexpack.files.paths import local_path
 from lexpack.options import StrPath
 from lexpack.runtime.buffers import Array, number_array, numbers
 from lexpack.runtime.parallel import in_parallel
@@ -47,7 +48,7 @@ def read_bow(
         split: for `low`, a function from a line, as `str` without its end, to its words.
         encoding: of the file and of its words.
     """
-    path = Path(path)
+    path = local_path(path)
     if not path.exists():
         raise InputError(f"{path} does not exist.")
     if path.is_dir() and (format, vocab, split) == (None, None, None):
@@ -86,7 +87,7 @@ def read_bow(
 def _words(words: StrPath | WordsLike, encoding: str, is_plain: bool) -> tuple[Lexicon, bool]:
     """Also tell whether special tokens were dropped: only an equal width shows that to be right."""
     if isinstance(words, str | os.PathLike):
-        path = Path(words)
+        path = local_path(words)
         is_text = not path.is_dir() and not plain_name(path).endswith((".json", ".pkl"))
         lines = read_words(path, encoding) if is_text else []
         if not is_plain and is_text and (is_word_map(path) or looks_like_word_map(lines)):

@@ -8,6 +8,7 @@ from pathlib import Path
 from lexpack.bow.lines import open_lines
 from lexpack.bow.names import companion
 from lexpack.errors import InputError, quote
+from lexpack.files.paths import is_stream
 from lexpack.files.replacing import replacing
 from lexpack.runtime.buffers import Ragged
 from lexpack.runtime.progress import log
@@ -49,6 +50,11 @@ def read_labels(path: Path, documents: int, encoding: str) -> Iterator[str]:
 def writing_labels(corpus: Path, lines: Iterable[str] | None) -> Iterator[None]:
     """Replace or remove the labels of `corpus`, if the block that writes it ends normally."""
     path = labels_beside(corpus)
+    if is_stream(corpus):
+        yield
+        if lines is not None:
+            log.warning("The labels are left out: no file can be written beside %s.", corpus)
+        return
     if lines is None:
         yield
         if path.is_file():

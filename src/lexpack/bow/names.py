@@ -4,6 +4,7 @@ from pathlib import Path
 
 from lexpack.errors import InputError, check_choice, option
 from lexpack.files.opening import plain_name
+from lexpack.files.paths import is_stream
 
 FORMATS = ("uci", "low", "mm")
 _ENDINGS = {".uci": "uci", ".low": "low", ".dat": "low", ".mm": "mm", ".mtx": "mm"}
@@ -41,6 +42,12 @@ def repository_vocab(path: Path) -> Path | None:
     if not name.lower().startswith(_UCI_PREFIX):
         return None
     return path.with_name(f"vocab.{name[len(_UCI_PREFIX) :]}")
+
+
+def word_files(path: Path) -> list[Path]:
+    """Return where the words of a corpus are written. Nothing can be beside a pipe."""
+    places = () if is_stream(path) else (companion(path, ".vocab"), repository_vocab(path))
+    return [place for place in places if place]
 
 
 def is_repository_vocab(path: Path) -> bool:

@@ -3,8 +3,10 @@
 import gc
 import io
 import sys
-from collections.abc import Sequence
-from typing import Annotated
+from collections.abc import Callable, Sequence
+from functools import wraps
+from pathlib import Path
+from typing import Annotated, Any
 
 import typer
 
@@ -12,6 +14,7 @@ import lexpack
 from lexpack.cli import build, convert, evaluate, info, predict, show, train, vectors, vocab
 from lexpack.cli.terminal import note, showing_progress
 from lexpack.errors import LexpackError
+from lexpack.files.paths import local_path
 
 app = typer.Typer(
     add_completion=False,
@@ -19,6 +22,18 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+
+
+def _with_local_paths(command: Callable[..., None]) -> Callable[..., None]:
+    """Treat paths as the library does. A shell does not expand `--html=~/page.html`."""
+
+    @wraps(command)
+    def run(**given: Any) -> None:
+        command(**{k: local_path(v) if isinstance(v, Path) else v for k, v in given.items()})
+
+    return run
+
+
 for _command in (
     build.build,
     show.show,
@@ -30,7 +45,7 @@ for _command in (
     evaluate.evaluate,
     predict.predict,
 ):
-    app.command()(_command)
+    app.command()(_with_local_paths(_command))
 
 
 def _print_version(asked: bool) -> None:

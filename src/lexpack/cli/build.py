@@ -35,7 +35,7 @@ def build(
             as_source(source), out, executor=executor, overwrite=overwrite, **settings | options
         )
     splits = {
-        name: {"rows": len(corpus), "tokens": int(corpus.lengths().sum())}
+        name: {"rows": len(corpus), "tokens": corpus.shards.items("input_ids")}
         for name, corpus in data.items()
     }
     sizes = {namespace: len(lexicon) for namespace, lexicon in data.vocab.items()}

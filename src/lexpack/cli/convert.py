@@ -7,8 +7,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import lexpack
-from lexpack.cli.terminal import JsonFlag, OverwriteFlag, note, print_json, printable
+from lexpack.cli.terminal import (
+    JsonFlag,
+    OverwriteFlag,
+    note,
+    print_json,
+    printable,
+    results_beside,
+)
 from lexpack.errors import ConflictError, InputError, check_choice, quote
+from lexpack.files.paths import is_stream
 
 if TYPE_CHECKING:
     from lexpack.bow.corpus import BowCorpus
@@ -56,6 +64,7 @@ def convert(
 
     Documents keep their order, empty ones too. Words go to OUT.vocab and labels to OUT.labels.
     """
+    from lexpack.bow.exporting import files_replaced
     from lexpack.bow.labels import labels_beside, read_labels, writing_labels
     from lexpack.bow.names import FORMATS
     from lexpack.store.manifest import stored_kind
@@ -69,9 +78,11 @@ def convert(
         _refuse_unused(f"writing {to}", shard_size=shard_size, dense=dense)
     if to != "dataset":
         _refuse_unused(f"writing {to}", multi_label=multi_label)
-        for place in (out, labels_beside(out)):
-            is_input = labels is not None and place.resolve() == labels.resolve()
-            if place.is_file() and not overwrite and not is_input:
+        replaced = files_replaced(out, write_vocab) if to in FORMATS else [out]
+        if labels is None or labels.resolve() != labels_beside(out).resolve():
+            replaced.append(labels_beside(out))
+        for place in () if overwrite else replaced:
+            if place.is_file() and not is_stream(place):
                 raise ConflictError(f"{place} already exists. To replace it, use --overwrite.")
 
     lines: Iterable[str] | None = None
@@ -104,10 +115,12 @@ def convert(
                 vocab=write_vocab,
             )
 
-    if json:
-        print_json({"path": str(out), "format": to, "documents": len(corpus), "words": corpus.dim})
-    else:
-        print(printable(f"{out}: {to}, {len(corpus):,} documents, {corpus.dim:,} words"))
+    summary = {"path": str(out), "format": to, "documents": len(corpus), "words": corpus.dim}
+    with results_beside(out, write_vocab):
+        if json:
+            print_json(summary)
+        else:
+            print(printable(f"{out}: {to}, {len(corpus):,} documents, {corpus.dim:,} words"))
 
 
 def _target(out: Path, to: str | None) -> str:

@@ -64,5 +64,5 @@ def _print_confusions(result: "Evaluation") -> None:
         rows = zip(labels, result.confusion.tolist(), strict=True)  # type: ignore[union-attr]
         print_table(("", *labels), [(label, *counts) for label, counts in rows])
     else:
-        print("\nCommonest confusions (--json has the whole matrix)")
+        print("\nCommonest confusions (--json has them all)")
         print_table(("true", "predicted", "rows"), result.mistakes()[:_MOST_CONFUSIONS])

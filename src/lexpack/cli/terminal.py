@@ -5,11 +5,13 @@ import logging
 import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext, redirect_stdout
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from lexpack.files.paths import descriptor_of
 from lexpack.runtime import progress
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON.")]
@@ -45,6 +47,12 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
         for cell, width in zip(rest, widths[1:], strict=True):
             cells.append(" " * (width - cell_len(cell)) + cell)
         print("  ".join(cells).rstrip())
+
+
+def results_beside(*written: Path | None) -> AbstractContextManager[Any]:
+    """Print results to standard error instead, if a file was written to standard output."""
+    is_taken = any(descriptor_of(path) == 1 for path in written if path)
+    return redirect_stdout(sys.stderr) if is_taken else nullcontext()
 
 
 def note(message: str) -> None:

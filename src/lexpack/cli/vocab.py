@@ -5,8 +5,9 @@ from typing import Annotated
 
 import typer
 
-from lexpack.cli.terminal import JsonFlag, OverwriteFlag, print_json, print_table
+from lexpack.cli.terminal import JsonFlag, OverwriteFlag, print_json, print_table, results_beside
 from lexpack.errors import ConflictError, check_choice
+from lexpack.files.paths import is_stream
 
 _FORMATS = "lexpack, allennlp, lines, pickle or gensim"
 
@@ -39,7 +40,8 @@ def vocab(
     """Convert a vocabulary to another format. Every token keeps its id."""
     from lexpack.vocab import formats
 
-    if not overwrite and out.exists() and not (out.is_dir() and not any(out.iterdir())):
+    is_taken = any(out.iterdir()) if out.is_dir() else out.exists() and not is_stream(out)
+    if is_taken and not overwrite:
         raise ConflictError(f"{out} already exists. To replace it, use --overwrite.")
     for flag, value in (("--to", to), ("--from", from_)):
         if value is not None:
@@ -49,9 +51,10 @@ def vocab(
         name: {"size": len(lexicon), "pad_id": lexicon.pad_id, "unk_id": lexicon.unk_id}
         for name, lexicon in formats.write(loaded, out, to, namespace).items()
     }
-    if json:
-        print_json(written)
-    else:
+    with results_beside(out):
+        if json:
+            print_json(written)
+            return
         print_table(
             ("namespace", "size", "pad id", "unknown id"),
             [

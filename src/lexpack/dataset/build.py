@@ -8,13 +8,14 @@ from typing import Any, Unpack
 import pyarrow as pa
 
 from lexpack.batching.columns import schema_of
-from lexpack.dataset.changes import Fingerprints, reading_changes, setting_changes, source_changes
+from lexpack.dataset.changes import fingerprints, reading_changes, setting_changes, source_changes
 from lexpack.dataset.dataset import KIND, Dataset, describe
 from lexpack.dataset.passes import Passes
 from lexpack.dataset.recipe import Recipe, make_recipe
 from lexpack.dataset.workers import Workers, workers_for
 from lexpack.encoding.stored import FIELDS_FILE, read_fields
 from lexpack.errors import ConflictError, DamagedError, option
+from lexpack.files.paths import local_path
 from lexpack.options import ROW_CHOICES, BuildOptions, StrPath, documenting
 from lexpack.runtime.parallel import threads
 from lexpack.runtime.progress import log
@@ -53,13 +54,20 @@ def build(
         InputError: the source or an option cannot be used. Any earlier dataset is untouched.
         ConflictError: `out` holds a different dataset. The message says what changed.
     """
-    recipe = make_recipe(source, options)
-    for note in recipe.source.notes:
-        log.info("%s", note)
+    root = None if out is None else local_path(out)
+    recipe = _announced(make_recipe(source, options))
     with workers_for(executor) as workers:
-        if out is None:
+        if root is None:
             return _in_memory(recipe, workers)
-        return _on_disk(recipe, workers, Path(out).expanduser(), overwrite)
+        return _on_disk(recipe, workers, root, overwrite)
+
+
+def build_with_fingerprints(source: Any, options: Mapping[str, Any]) -> Dataset:
+    """Build in memory, and record which files were read, as a stored dataset does."""
+    options = dict(options)
+    with workers_for(options.pop("executor", None)) as workers:
+        recipe = _announced(make_recipe(source, options))
+        return _in_memory(recipe, workers, fingerprints(recipe.source, workers))
 
 
 def build_vocab(
@@ -71,7 +79,15 @@ def build_vocab(
         return Passes(recipe, workers, None, keep_rows=False).encoder.vocab
 
 
-def _in_memory(recipe: Recipe, workers: Workers) -> Dataset:
+def _announced(recipe: Recipe) -> Recipe:
+    for note in recipe.source.notes:
+        log.info("%s", note)
+    return recipe
+
+
+def _in_memory(
+    recipe: Recipe, workers: Workers, sources: Mapping[str, Any] | None = None
+) -> Dataset:
     passes = Passes(recipe, workers, None)
     splits = {
         name: Shards(schema_of(passes.columns(name)), batches)
@@ -79,14 +95,12 @@ def _in_memory(recipe: Recipe, workers: Workers) -> Dataset:
     }
     encoder = passes.encoder
     return Dataset(
-        splits, encoder.columns, encoder.vocab, encoder, recipe.settings(), encoder.reading
+        splits, encoder.columns, encoder.vocab, encoder, recipe.settings(), encoder.reading, sources
     )
 
 
 def _on_disk(recipe: Recipe, workers: Workers, root: Path, overwrite: bool) -> Dataset:
-    files = recipe.source.files
-    fingerprints = None if files is None else Fingerprints(files, workers)
-    origin = {"settings": recipe.settings(), "sources": fingerprints and fingerprints.json}
+    origin = {"settings": recipe.settings(), "sources": fingerprints(recipe.source, workers)}
     # A read-only folder cannot be locked, but what it holds can be reused.
     if (root / MANIFEST).exists() and not os.access(root, os.W_OK):
         earlier = _earlier(root, origin, overwrite)
@@ -97,9 +111,7 @@ def _on_disk(recipe: Recipe, workers: Workers, root: Path, overwrite: bool) -> D
         earlier = _earlier(root, origin, overwrite)
         if earlier and _is_reusable(earlier, recipe):
             return _reused(earlier)
-        passes = Passes(recipe, workers, draft.folder)
-        if fingerprints:
-            fingerprints.check_unchanged()
+        passes = Passes(recipe, workers, draft)
         stored = _publish(passes, draft, origin, None if overwrite else earlier)
         return Dataset.open(stored, passes.encoder)
 

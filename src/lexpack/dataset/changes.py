@@ -2,15 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 import numpy as np
 
 from lexpack.dataset.workers import Workers
-from lexpack.errors import InputError, quote
+from lexpack.errors import quote
 from lexpack.options import ROW_CHOICES, ReadOptions, declared
 from lexpack.runtime.buffers import pooled
+from lexpack.sources.model import Source
 from lexpack.store.manifest import checksum, json_checksum
 
 # Files are hashed in parts of this size, on the workers. Changing it changes every fingerprint.
@@ -20,45 +22,34 @@ _MOST_NAMED_FILES = 256
 _Part = tuple[str, Path, int]
 
 
-class Fingerprints:
-    """The size and content hash of each source file. An unchanged time is never trusted."""
+def fingerprints(source: Source, workers: Workers) -> dict[str, Any] | None:
+    """Return the size and content hash of each source file, or None if any rows are in memory.
 
-    def __init__(self, files: Mapping[str, Path], workers: Workers) -> None:
-        self._files = {name: path.absolute() for name, path in files.items()}
-        self._states = {name: _state(path) for name, path in self._files.items()}
-        hashes = defaultdict(list)
-        with workers.map(_hash_parts, self._jobs()) as results:
-            for result in results:
-                for name, digest in result:
-                    hashes[name].append(digest)
-        self.json = _shortened(
-            {
-                name: {"size": size, "checksum": json_checksum(hashes[name])}
-                for name, (size, _) in self._states.items()
-            }
-        )
-
-    def check_unchanged(self) -> None:
-        """Refuse to record these fingerprints for rows that were read from other content."""
-        for name, path in self._files.items():
-            if _state(path) != self._states[name]:
-                raise InputError(f"{path} changed while it was being read. Build again.")
-
-    def _jobs(self) -> Iterator[list[_Part]]:
-        parts, held = [], 0
-        for name, (size, _) in self._states.items():
-            for start in range(0, size, _PART_BYTES):
-                parts.append((name, self._files[name], start))
-                held += min(size - start, _PART_BYTES)
-                if held >= _PART_BYTES:
-                    yield parts
-                    parts, held = [], 0
-        yield parts
+    An unchanged time is never trusted.
+    """
+    if source.files is None:
+        return None
+    hashes = defaultdict(list)
+    with source.snapshot.unchanged():
+        sizes = {name: path.stat().st_size for name, path in source.files.items()}
+        with workers.map(_hash_parts, _jobs(source.files, sizes)) as results:
+            for name, digest in chain.from_iterable(results):
+                hashes[name].append(digest)
+    return _shortened(
+        {name: {"size": sizes[name], "checksum": json_checksum(hashes[name])} for name in sizes}
+    )
 
 
-def _state(path: Path) -> tuple[int, int]:
-    status = path.stat()
-    return status.st_size, status.st_mtime_ns
+def _jobs(files: Mapping[str, Path], sizes: Mapping[str, int]) -> Iterator[list[_Part]]:
+    parts, held = [], 0
+    for name, size in sizes.items():
+        for start in range(0, size, _PART_BYTES):
+            parts.append((name, files[name], start))
+            held += min(size - start, _PART_BYTES)
+            if held >= _PART_BYTES:
+                yield parts
+                parts, held = [], 0
+    yield parts
 
 
 def _hash_parts(parts: Sequence[_Part]) -> list[tuple[str, str]]:

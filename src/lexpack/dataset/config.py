@@ -8,6 +8,7 @@ from typing import Any
 from lexpack.encoding.fields import Field
 from lexpack.encoding.stored import FIELD_TYPES
 from lexpack.errors import InputError, check_choice, check_keys, quote
+from lexpack.files.paths import local_path
 from lexpack.options import BuildOptions, StrPath, declared
 
 _KEYS = declared(BuildOptions).keys() - {"encoder"}
@@ -20,7 +21,7 @@ def read_config(path: StrPath) -> dict[str, Any]:
     Each `[fields.NAME]` table has a `type` (`text`, `label`, `multi_label` or `tags`) and that
     field's settings. The paths of vocabularies and word lists are relative to the file.
     """
-    path = Path(path)
+    path = local_path(path)
     try:
         config = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except ValueError as error:
@@ -53,4 +54,4 @@ def _field(name: str, table: Any) -> Field:
 def _beside(config: Path, value: Any) -> Any:
     if isinstance(value, dict):
         return {namespace: _beside(config, each) for namespace, each in value.items()}
-    return config.parent / Path(value).expanduser() if isinstance(value, str) else value
+    return config.parent / local_path(value) if isinstance(value, str) else value

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from lexpack.batching.columns import Column, schema_of
 from lexpack.dataset.corpus import Corpus
 from lexpack.errors import quote
+from lexpack.files.paths import local_path
 from lexpack.options import ReadOptions, StrPath, among
 from lexpack.store.reading import Stored
 from lexpack.store.shards import Shards
@@ -47,6 +48,8 @@ class Dataset(Mapping[str, Corpus]):
         settings: what it was built with.
         reading: how its source was read, as keywords. `build(source, **data.reading)` guesses
             nothing.
+        sources: the size and checksum of each source file. None if it was built in memory, or
+            from rows in memory.
     """
 
     def __init__(
@@ -57,10 +60,12 @@ class Dataset(Mapping[str, Corpus]):
         encoder: "Encoder | Stored",
         settings: Mapping[str, Any],
         reading: Mapping[str, Any],
+        sources: Mapping[str, Any] | None,
     ) -> None:
         self.vocab = vocab
         self.settings = settings
         self.reading = dict(reading)
+        self.sources = sources
         self._encoder: Callable[[], Encoder] = _EncoderOf(encoder)
         self._splits = {
             name: Corpus(name, shards, _among(columns, shards.schema.names), vocab, self._encoder)
@@ -88,7 +93,8 @@ class Dataset(Mapping[str, Corpus]):
                 _check_columns(_among(columns, shards.schema.names), vocab)
             settings = stored.content["settings"]
             reading = stored.content.get("reading") or _given_reading(settings)
-            return cls(splits, columns, vocab, encoder or stored, settings, reading)
+            sources = stored.content["sources"]
+            return cls(splits, columns, vocab, encoder or stored, settings, reading, sources)
 
     @property
     def encoder(self) -> "Encoder":
@@ -146,7 +152,7 @@ def load(path: StrPath, *, tokenizer: "Function | Mapping[str, Function] | None"
     Raises:
         DamagedError: a file is missing or cut short, or the format is newer than this lexpack.
     """
-    stored = Stored.open(Path(path).expanduser(), KIND)
+    stored = Stored.open(local_path(path), KIND)
     if tokenizer is None:
         return Dataset.open(stored)
     from lexpack.encoding.encoder import Encoder

@@ -15,6 +15,8 @@ from lexpack.encoding.pieces import select_types
 from lexpack.errors import InputError
 from lexpack.runtime.progress import log, track
 from lexpack.sources.model import Block
+from lexpack.store.manifest import FileEntry
+from lexpack.store.publishing import Draft
 
 # The provisional ids of this much text wait in memory; the rest wait in the draft's folder.
 HELD_BYTES = 2**27
@@ -35,21 +37,23 @@ class Passes:
     Args:
         recipe: what to build.
         workers: where tasks run.
-        folder: takes the shards, and ids that wait for them. With None, all stays in memory.
+        draft: takes the shards, and ids that wait for them. With None, all stays in memory.
         keep_rows: False if only the vocabulary is wanted.
     """
 
     def __init__(
-        self, recipe: Recipe, workers: Workers, folder: Path | None, *, keep_rows: bool = True
+        self, recipe: Recipe, workers: Workers, draft: Draft | None, *, keep_rows: bool = True
     ) -> None:
         self._keep_rows = keep_rows
-        self._recipe, self._workers, self._folder = recipe, workers, folder
-        self._submitted_bytes = self._spills = 0
+        self._recipe, self._workers, self._draft = recipe, workers, draft
+        self._scratch = draft.scratch if draft else None
+        self._submitted_bytes = 0
         self._waiting: dict[str, list[_Waiting]] = {name: [] for name in recipe.source.splits}
         tallies = Tallies(recipe)
-        for name in sorted(self._waiting, key=lambda name: name not in recipe.counted):
-            self._scan(name, tallies)
-        vocab, self._numberings = tallies.settle()
+        with recipe.source.snapshot.unchanged():
+            for name in sorted(self._waiting, key=lambda name: name not in recipe.counted):
+                self._scan(name, tallies)
+            vocab, self._numberings = tallies.settle()
         self.encoder = Encoder(recipe.fields, vocab, reading=tallies.reading)
 
     def columns(self, split: str) -> tuple[Column, ...]:
@@ -68,9 +72,11 @@ class Passes:
             for number, blocks in enumerate(_grouped(waiting, size))
         ]
         shards: dict[str, list[Any]] = {split: [] for split in self._waiting}
-        jobs = (self._job(*group) for group in groups)
+        jobs = (self._job(split, blocks) for split, _, blocks in groups)
         with track("Writing", total) as advance, self._workers.map(make_shard, jobs) as results:
-            for (split, _, blocks), shard in zip(groups, results, strict=True):
+            for (split, number, blocks), shard in zip(groups, results, strict=True):
+                if self._draft and isinstance(shard, FileEntry):
+                    shard = self._draft.adopt(shard, f"{split}-{number:05}.arrow")
                 shards[split].append(shard)
                 for block in blocks:
                     block.provisional.discard()
@@ -95,7 +101,7 @@ class Passes:
             self._workers.map(scanner, jobs) as results,
         ):
             for block in results:
-                indexes = Held(tallies.add(block, name), self._spill_path())
+                indexes = Held(tallies.add(block, name), self._spill_folder())
                 if block.rows and self._keep_rows:
                     self._waiting[name].append(_Waiting(block.size, block.provisional, indexes))
                 rows, skipped = rows + block.rows, skipped + block.skipped
@@ -107,16 +113,13 @@ class Passes:
 
     def _with_spill(self, block: Block) -> tuple[Block, Path | None]:
         self._submitted_bytes += block.size
-        return block, self._spill_path()
+        return block, self._spill_folder()
 
-    def _spill_path(self) -> Path | None:
+    def _spill_folder(self) -> Path | None:
         fits = self._workers.share_memory and self._submitted_bytes <= HELD_BYTES
-        if fits or self._folder is None:
-            return None
-        self._spills += 1
-        return self._folder / f"{self._spills}.waiting"
+        return None if fits else self._scratch
 
-    def _job(self, split: str, number: int, blocks: Sequence[_Waiting]) -> ShardJob:
+    def _job(self, split: str, blocks: Sequence[_Waiting]) -> ShardJob:
         columns = self.columns(split)
         numberings = [self._numberings[column.name] for column in columns]
         parts = []
@@ -124,8 +127,7 @@ class Passes:
             pairs = zip(numberings, block.indexes.get(), strict=True)
             local = [each._replace(table=select_types(each.table, types)) for each, types in pairs]
             parts.append((block.provisional, local))
-        path = self._folder / f"{split}-{number:05}.arrow" if self._folder else None
-        return ShardJob(columns, parts, path)
+        return ShardJob(columns, parts, self._scratch)
 
 
 def _grouped(blocks: Sequence[_Waiting], size: int) -> Iterator[list[_Waiting]]:

@@ -4,7 +4,6 @@ import json
 import os
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
@@ -195,7 +194,7 @@ def _words(pretrained: Any) -> Any:
         return pretrained
     from lexpack.vectors.words import vector_words
 
-    return vector_words(Path(pretrained))
+    return vector_words(pretrained)
 
 
 def _check_given(recipe: Recipe, is_required: bool) -> None:

@@ -1,8 +1,10 @@
 """The two tasks that workers run: scanning a block, and writing a shard.
 
-Both may be run again after a worker dies: they write only their own files, and delete nothing.
+Either may be run again at any time, even after its result was used. So each run writes files under
+new names, and deletes nothing.
 """
 
+import secrets
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,10 +25,10 @@ from lexpack.store.shards import write_shard
 
 
 class Held:
-    """Arrays that wait for the second pass: in memory or, given a path, in that file."""
+    """Arrays that wait for the second pass: in memory or, given a folder, in a new file there."""
 
-    def __init__(self, arrays: Sequence[Array], path: Path | None) -> None:
-        self._path = path
+    def __init__(self, arrays: Sequence[Array], folder: Path | None) -> None:
+        self._path = path = folder / f"{secrets.token_hex(8)}.waiting" if folder else None
         self._arrays = () if path else arrays
         self._shapes = [(array.dtype, len(array)) for array in arrays]
         if path:
@@ -132,11 +134,11 @@ class ShardJob:
 
     columns: tuple[Column, ...]
     blocks: Sequence[tuple[Held, Sequence[Numbering]]]
-    path: Path | None
+    folder: Path | None
 
 
 def make_shard(job: ShardJob) -> "FileEntry | pa.RecordBatch":
-    """Give blocks their final ids, and write them to the job's path or return them."""
+    """Give blocks their final ids, and write them into the job's folder or return them."""
     parts = []
     for held, numberings in job.blocks:
         arrays = iter(held.get())
@@ -146,4 +148,4 @@ def make_shard(job: ShardJob) -> "FileEntry | pa.RecordBatch":
     joined = [pa.concat_arrays(chunks) for chunks in zip(*parts, strict=True)]
     del parts
     batch = pa.RecordBatch.from_arrays(joined, schema=schema_of(job.columns))
-    return write_shard(job.path.parent, job.path.name, batch) if job.path else batch
+    return write_shard(job.folder, secrets.token_hex(8), batch) if job.folder else batch

@@ -1,7 +1,7 @@
 """Where a build's tasks run: on threads, on any executor, or on a Dask cluster."""
 
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Executor, ThreadPoolExecutor
+from collections.abc import Callable, Collection, Iterable, Iterator
+from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -15,14 +15,16 @@ R = TypeVar("R")
 # A thread's block fits its cache. Another process's must outweigh the cost of sending a task.
 THREAD_BLOCK_BYTES = 2**21
 PROCESS_BLOCK_BYTES = 2**24
+_LEAST_CLUSTER_QUEUE = 16
+_MOST_SECONDS_TO_STOP = 60
 
 
 @dataclass(frozen=True)
 class Workers:
-    """An executor, and how many tasks to keep in its queue if not the usual number."""
+    """An executor, and the Dask client that it belongs to, if any."""
 
     executor: Executor
-    ahead: int | None = None
+    client: Any = None
 
     @property
     def share_memory(self) -> bool:
@@ -35,7 +37,19 @@ class Workers:
 
     def map(self, task: Callable[[T], R], jobs: Iterable[T]) -> AbstractContextManager[Iterator[R]]:
         """Give the results in order. No task is still running when the block is left."""
-        return closing(map_ordered(self.executor, task, jobs, self.ahead))  # type: ignore[type-var]
+        cluster = () if self.client is None else (self._cluster_queue, self._stop_on_cluster)
+        return closing(map_ordered(self.executor, task, jobs, *cluster))  # type: ignore[type-var]
+
+    def _cluster_queue(self) -> int:
+        """Ask each time, since workers may join during the build. A queue also draws them in."""
+        return max(2 * sum(map(int, self.client.nthreads().values())) + 1, _LEAST_CLUSTER_QUEUE)
+
+    def _stop_on_cluster(self, futures: Collection[Future[Any]]) -> None:
+        """Wait first, since Dask reports a task as cancelled while it still runs."""
+        if futures and self.client.status == "running" and self.client.nthreads():
+            wait(futures, _MOST_SECONDS_TO_STOP)
+        for future in futures:
+            future.cancel()
 
 
 @contextmanager
@@ -47,7 +61,6 @@ def workers_for(executor: Any) -> Iterator[Workers]:
     elif isinstance(executor, Executor):
         yield Workers(executor)
     elif hasattr(executor, "get_executor"):
-        ahead = 2 * sum(executor.nthreads().values()) + 1
-        yield Workers(executor.get_executor(pure=False), ahead)
+        yield Workers(executor.get_executor(pure=False), executor)
     else:
         raise InputError(f"executor is {quote(executor)}; give an Executor or a Dask client.")

@@ -9,14 +9,12 @@ import json
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from lexpack.runtime.buffers import Array, read_only
-from lexpack.runtime.kernels import inline
+from lexpack.runtime.intrinsics import CODE_POINTS
 
-CODE_POINTS = 0x110000
 _RANGES = re.compile(r"(?:[0-9A-F]{1,6}(?:-[0-9A-F]{1,6})?(?: |\Z))*")
 
 
@@ -66,20 +64,3 @@ def character_table(*classes: tuple[str, int]) -> Array:
             first, _, last = each.partition("-")
             table[int(first, 16) : int(last or first, 16) + 1] = value
     return read_only(table)
-
-
-@inline
-def decode(data: Any, position: int) -> tuple[Any, int]:
-    """Return the code point at `position` of valid UTF-8, and its width in bytes."""
-    at = np.uint64(position)
-    lead = np.int64(data[at])
-    if lead < 0x80:
-        return np.uint64(lead), 1
-    second = np.int64(data[at + np.uint64(1)]) & 0x3F
-    if lead < 0xE0:
-        return np.uint64((lead & 0x1F) << 6 | second), 2
-    third = np.int64(data[at + np.uint64(2)]) & 0x3F
-    if lead < 0xF0:
-        return np.uint64((lead & 0x0F) << 12 | second << 6 | third), 3
-    fourth = np.int64(data[at + np.uint64(3)]) & 0x3F
-    return np.uint64((lead & 0x07) << 18 | second << 12 | third << 6 | fourth), 4

@@ -3,9 +3,9 @@
 import numpy as np
 import pyarrow as pa
 
-from lexpack.encoding.characters import CODE_POINTS, decode
 from lexpack.encoding.pieces import Pieces, compact
 from lexpack.runtime.buffers import Array, pooled, string_bytes
+from lexpack.runtime.intrinsics import CODE_POINTS, decode
 from lexpack.runtime.kernels import kernel
 from lexpack.runtime.spans import gather
 

@@ -8,11 +8,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from lexpack.encoding.characters import decode
 from lexpack.encoding.interning import Interner
 from lexpack.encoding.pieces import Pieces, compact
 from lexpack.runtime.buffers import Array, pooled, string_bytes
-from lexpack.runtime.intrinsics import WINDOW, bytes_between, trailing_zeros
+from lexpack.runtime.intrinsics import WINDOW, bytes_between, decode, trailing_zeros
 from lexpack.runtime.kernels import inline, kernel
 
 # A character whose role is 0 joins its neighbours in a word.

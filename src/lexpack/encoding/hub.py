@@ -1,93 +1,90 @@
-"""Finding the `tokenizer.json` that `hf:NAME_OR_PATH` means."""
+"""Finding the files that `hf:NAME_OR_PATH` means, on the disk or on the Hugging Face hub."""
 
+import functools
 import json
-import re
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
+from lexpack.encoding.definitions import SETTINGS_FILES, definition_of
 from lexpack.errors import InputError, quote
+from lexpack.files.paths import local_path
 from lexpack.runtime.extras import require
 
-_BERT_SPECIALS = ("[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]")
+_Fetch = Callable[[str], Path | None]
 
 
 def find_definition(name: str) -> bytes:
-    """Return the JSON for a hub name, a model folder, a `tokenizer.json` or a BERT `vocab.txt`."""
-    path = Path(name).expanduser()
+    """Return the JSON for a hub name, a model folder, a `tokenizer.json` or a BERT `vocab.txt`.
+
+    A model's other files are applied to it, as `AutoTokenizer` applies them.
+    """
+    path = local_path(name)
     if path.is_file():
-        return path.read_bytes() if path.suffix == ".json" else _bert_definition(path, None)
-    fetch = _from_folder(path) if path.is_dir() else _from_hub(name)
-    if definition := fetch("tokenizer.json"):
-        return definition.read_bytes()
-    if tokens := fetch("vocab.txt"):
-        return _bert_definition(tokens, fetch("tokenizer_config.json"))
-    raise InputError(f"{name} has neither a tokenizer.json nor a vocab.txt.")
+        if path.suffix == ".json":
+            return path.read_bytes()
+        return definition_of(name, None, _tokens(path), {})
+    if path.is_dir():
+        return _assembled(name, lambda file: path / file if (path / file).is_file() else None)
+    return _from_hub(name)
 
 
-def has_capitals(tokens: list[str]) -> bool:
-    """Tell whether a vocabulary has Latin capitals outside bracketed tokens such as `[CLS]`."""
-    return any(re.search("[A-Z]", token) and token[0] not in "[<" for token in tokens)
+@functools.lru_cache(maxsize=4)
+def _from_hub(name: str) -> bytes:
+    return _assembled(name, _Repository(name).fetch)
 
 
-def _from_folder(folder: Path) -> Callable[[str], Path | None]:
-    return lambda name: folder / name if (folder / name).is_file() else None
+def _assembled(name: str, fetch: _Fetch) -> bytes:
+    # The settings come first. So where the cache has the tokenizer, it has its settings too.
+    settings = {file: _object(path) for file in SETTINGS_FILES if (path := fetch(file))}
+    if path := fetch("tokenizer.json"):
+        return definition_of(name, _object(path), None, settings)
+    path = fetch("vocab.txt")
+    return definition_of(name, None, _tokens(path) if path else None, settings)
 
 
-def _from_hub(repository: str) -> Callable[[str], Path | None]:
-    hub = require("huggingface_hub", "hf")
-
-    def fetch(name: str) -> Path | None:
-        try:
-            return Path(hub.hf_hub_download(repository, name))
-        except (OSError, ValueError, hub.errors.EntryNotFoundError) as error:
-            offline = isinstance(error, hub.errors.LocalEntryNotFoundError)
-            if isinstance(error, hub.errors.EntryNotFoundError) and not offline:
-                return None
-            raise InputError(
-                f"{quote(repository)} is not a file or folder here, and the Hugging Face hub did "
-                f"not give its {name}: {str(error).splitlines()[0]}"
-            ) from error
-
-    return fetch
-
-
-def _bert_definition(path: Path, config: Path | None) -> bytes:
+def _tokens(path: Path) -> list[str]:
     try:
-        tokens = path.read_text(encoding="utf-8-sig").removesuffix("\n").split("\n")
-        settings = json.loads(config.read_bytes()) if config else {}
+        return path.read_text(encoding="utf-8-sig").removesuffix("\n").split("\n")
     except ValueError as error:
-        raise InputError(f"{path} or its configuration cannot be read: {error}") from error
-    ids = {token: index for index, token in enumerate(tokens)}
-    if missing := [token for token in ("[UNK]", "[CLS]", "[SEP]") if token not in ids]:
-        raise InputError(f"{path} is not a BERT vocabulary: it has no line {missing[0]}.")
-    flags = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized"), False)
-    definition = {
-        "version": "1.0",
-        "added_tokens": [
-            {"id": ids[token], "content": token, "special": True, **flags}
-            for token in _BERT_SPECIALS
-            if token in ids
-        ],
-        "normalizer": {
-            "type": "BertNormalizer",
-            "clean_text": True,
-            "handle_chinese_chars": settings.get("tokenize_chinese_chars", True),
-            "strip_accents": settings.get("strip_accents"),
-            "lowercase": settings.get("do_lower_case", not has_capitals(tokens)),
-        },
-        "pre_tokenizer": {"type": "BertPreTokenizer"},
-        "post_processor": {
-            "type": "BertProcessing",
-            "cls": ["[CLS]", ids["[CLS]"]],
-            "sep": ["[SEP]", ids["[SEP]"]],
-        },
-        "decoder": {"type": "WordPiece", "prefix": "##", "cleanup": True},
-        "model": {
-            "type": "WordPiece",
-            "unk_token": "[UNK]",
-            "continuing_subword_prefix": "##",
-            "max_input_chars_per_word": 100,
-            "vocab": ids,
-        },
-    }
-    return json.dumps(definition).encode()
+        raise InputError(f"{path} is not text in UTF-8: {error}") from error
+
+
+def _object(path: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{path} is not a whole {path.name}: {error}") from error
+
+
+class _Repository:
+    """A model on the hub. Once the hub has failed to answer, only the local cache is used."""
+
+    def __init__(self, name: str) -> None:
+        self._name, self._hub = name, require("huggingface_hub", "hf")
+        self._failure: Exception | None = None
+
+    def fetch(self, file: str) -> Path | None:
+        """Return a file, or None if the model has none."""
+        errors, is_offline = require("huggingface_hub.errors", "hf"), self._failure is not None
+        try:
+            return Path(self._hub.hf_hub_download(self._name, file, local_files_only=is_offline))
+        except errors.LocalEntryNotFoundError as error:
+            # A mirror's "not found" comes in this form too.
+            status = getattr(getattr(error.__cause__, "response", None), "status_code", None)
+            if status != 404:
+                self._failure = self._failure or error
+            if self._failure and file == "vocab.txt":
+                raise self._refusal(self._failure) from error
+        except errors.EntryNotFoundError:
+            pass
+        except Exception as error:  # The errors of the HTTP libraries share no other base class.
+            raise self._refusal(error) from error
+        return None
+
+    def _refusal(self, error: Exception) -> InputError:
+        cause = str(error).strip().partition("\n")[0] or type(error).__name__
+        return InputError(
+            f"{quote(self._name)} is not a file or folder here, and the Hugging Face hub did not "
+            f"give its tokenizer: {cause}"
+        )

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from lexpack.encoding.characters import CODE_POINTS, Characters, character_table, decode
+from lexpack.encoding.characters import Characters, character_table
 from lexpack.runtime.buffers import Array, read_only, string_array, string_bytes
+from lexpack.runtime.intrinsics import CODE_POINTS, decode
 from lexpack.runtime.kernels import inline, kernel
 
 _CASED, _IGNORABLE = 1, 2

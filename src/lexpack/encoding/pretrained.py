@@ -18,6 +18,7 @@ from lexpack.sources.values import is_list
 from lexpack.store.manifest import checksum
 from lexpack.vocab.lexicon import Lexicon
 
+# For a tokenizer that names no padding token.
 _PAD_TOKENS = ("[PAD]", "<pad>", "<|pad|>", "<|padding|>", "<|endoftext|>", "</s>")
 # The library makes an object for each text, so it is given this many at a time.
 _TEXTS_PER_CALL = 8192
@@ -27,7 +28,8 @@ class Pretrained:
     """A tokenizer defined by a `tokenizer.json`. Make one with `from_json`.
 
     Attributes:
-        definition: that JSON, with no padding or truncation.
+        definition: that JSON, with no truncation. Of its padding only `pad_token` is kept, where
+            that is not the usual one.
         lexicon: every token, with the library's ids.
         head: the ids that open every row, such as that of `[CLS]`.
         tail: the ids that close it.
@@ -37,8 +39,8 @@ class Pretrained:
     name = "hf"
 
     def __init__(self, definition: dict[str, Any]) -> None:
-        self.definition = json.dumps({**definition, "padding": None, "truncation": None})
-        self.checksum = checksum(self.definition.encode())
+        plain = {**definition, "padding": None, "truncation": None}
+        self.definition = json.dumps(plain)
         self.lowercase = _lowercases(definition.get("normalizer"))
         library = require("tokenizers", "hf").Tokenizer
         try:
@@ -48,7 +50,13 @@ class Pretrained:
             raise InputError(
                 f"The tokenizers library cannot load this tokenizer: {error}"
             ) from error
-        self.lexicon = _lexicon(self._library.get_vocab(), definition)
+        ids, named = self._library.get_vocab(), (definition.get("padding") or {}).get("pad_token")
+        usual = next((token for token in _PAD_TOKENS if token in ids), None)
+        pad_token = named if named in ids else usual
+        if pad_token != usual:
+            self.definition = json.dumps({**plain, "padding": {"pad_token": pad_token}})
+        self.checksum = checksum(self.definition.encode())
+        self.lexicon = _lexicon(ids, definition, ids.get(pad_token))
         self.head, self.tail = self._template()
         self.wordpiece = WordPiece(definition, self.lexicon) if is_standard(definition) else None
 
@@ -140,7 +148,7 @@ def _with_case(normalizer: dict[str, Any] | None, lowercase: bool) -> dict[str, 
     return {"type": "Sequence", "normalizers": [*filter(None, [normalizer]), {"type": "Lowercase"}]}
 
 
-def _lexicon(ids: dict[str, int], definition: dict[str, Any]) -> Lexicon:
+def _lexicon(ids: dict[str, int], definition: dict[str, Any], pad_id: int | None) -> Lexicon:
     size = max(ids.values()) + 1
     if size > 2 * len(ids) + 1000:
         raise InputError(f"This tokenizer has {len(ids):,} tokens but ids up to {size - 1:,}.")
@@ -148,5 +156,4 @@ def _lexicon(ids: dict[str, int], definition: dict[str, Any]) -> Lexicon:
     tokens = [by_id.get(each, f"<no token {each}>") for each in range(size)]
     model = definition["model"]
     unk_id = ids.get(model.get("unk_token"), model.get("unk_id"))
-    pad_id = next((ids[token] for token in _PAD_TOKENS if token in ids), None)
     return Lexicon(tokens, pad_id=pad_id, unk_id=unk_id)

@@ -12,11 +12,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from lexpack.encoding.characters import character_table, decode
+from lexpack.encoding.characters import character_table
 from lexpack.encoding.cutting import ALONE, MAY_OPEN_LITERAL, SEPARATOR, Cutter
 from lexpack.encoding.interning import Interner, find_span
 from lexpack.encoding.pieces import take_rows
 from lexpack.runtime.buffers import Array, Ragged, offsets_from, string_bytes
+from lexpack.runtime.intrinsics import decode
 from lexpack.runtime.kernels import inline, kernel
 from lexpack.runtime.parallel import in_parallel
 from lexpack.vocab.lexicon import Lexicon

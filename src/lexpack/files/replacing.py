@@ -1,5 +1,6 @@
 """Replacing a file so that a crash leaves the old content or the new."""
 
+import errno
 import os
 import secrets
 import stat
@@ -9,6 +10,10 @@ from pathlib import Path
 from typing import IO
 
 from lexpack.files.opening import through_codec
+from lexpack.files.paths import descriptor_of, is_stream
+
+# What network shares and other file systems answer if they have no such operation.
+_CANNOT_SYNC = (errno.EINVAL, errno.ENOTSUP, errno.ENOSYS)
 
 
 def sync(path: Path) -> None:
@@ -18,6 +23,9 @@ def sync(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY if path.is_dir() else os.O_RDWR)
     try:
         os.fsync(descriptor)
+    except OSError as error:
+        if error.errno not in _CANNOT_SYNC:
+            raise
     finally:
         os.close(descriptor)
 
@@ -28,9 +36,12 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
 
     It is compressed where the name ends in .gz, .bz2, .xz or .zst. Missing parent folders are made.
     """
-    if path.exists() and not path.is_file():
-        # Renaming over a pipe or a device, such as /dev/null, would destroy it.
-        with path.open("wb") as file, through_codec(file, path.name, "wb") as stream:
+    if is_stream(path) or path.is_dir():
+        # Renaming would destroy a pipe or a device. Opening /dev/stdout anew would empty a file
+        # that the shell appends to.
+        descriptor = descriptor_of(path)
+        place = path if descriptor is None else os.dup(descriptor)
+        with open(place, "wb") as file, through_codec(file, path.name, "wb") as stream:  # noqa: PTH123
             yield stream
         return
     target = path.resolve()

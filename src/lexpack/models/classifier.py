@@ -13,11 +13,13 @@ from lexpack.dataset.corpus import Corpus
 from lexpack.encoding.encoder import Encoder, Texts
 from lexpack.encoding.tokenizers import Function
 from lexpack.errors import InputError, check_whole, option
+from lexpack.files.paths import local_path
 from lexpack.models import data as preparing
 from lexpack.models import storage
 from lexpack.models.catalog import checked_options, model_type
 from lexpack.models.metrics import Evaluation
 from lexpack.models.model import Model
+from lexpack.models.provenance import Provenance
 from lexpack.models.targets import Targets, is_multi_label, lexicon_of
 from lexpack.options import ModelOptions, StrPath, declared
 from lexpack.runtime.buffers import Array, Ragged
@@ -41,7 +43,12 @@ class Classifier:
     """
 
     def __init__(
-        self, model: Model, encoder: Encoder, summary: Mapping[str, Any], path: Path | None = None
+        self,
+        model: Model,
+        encoder: Encoder,
+        summary: Mapping[str, Any],
+        provenance: Provenance | None,
+        path: Path | None = None,
     ) -> None:
         self.labels = list(lexicon_of("labels", encoder))
         self.multi_label = is_multi_label(encoder)
@@ -49,7 +56,7 @@ class Classifier:
         self.reading = encoder.reading
         self.summary = dict(summary)
         self.path = path
-        self._model = model
+        self._model, self._provenance = model, provenance
         self._is_always_labelled = bool(summary["always_labelled"])
 
     @classmethod
@@ -87,7 +94,7 @@ class Classifier:
             for key, value in options.items()
             if key not in declared(ModelOptions) and value is not None
         }
-        root = None if out is None else Path(out).expanduser()
+        root = None if out is None else local_path(out)
         with storage.drafting(root, overwrite=overwrite) if root else nullcontext() as draft:
             splits = preparing.built_splits(data, building)
             splits = splits or preparing.raw_splits(data, kind, own, seed, building)
@@ -100,7 +107,8 @@ class Classifier:
                 "rows": len(task.train),
                 "always_labelled": bool(task.train.lengths("labels").all()),
             }
-            trained = cls(kind.train(task, own), task.train.encoder, summary)
+            provenance = Provenance.of(splits, preparing.training_name(splits))
+            trained = cls(kind.train(task, own), task.train.encoder, summary, provenance)
             trained.summary["accuracy"] = {
                 name: trained.evaluate(corpus).accuracy
                 for name, corpus in splits.items()
@@ -109,7 +117,7 @@ class Classifier:
             }
             if draft:
                 stored = storage.write_model(
-                    draft, trained._model, trained.encoder, trained.summary
+                    draft, trained._model, trained.encoder, trained.summary, provenance
                 )
                 trained.path = stored.root
         return trained
@@ -128,12 +136,13 @@ class Classifier:
         Raises:
             DamagedError: a file is missing or altered, or the format is newer than this lexpack.
         """
-        stored = Stored.open(Path(path).expanduser(), storage.KIND)
+        stored = Stored.open(local_path(path), storage.KIND)
         encoder = Encoder.read(stored, tokenizer)
         model = storage.read_model(stored, encoder, device)
-        summary = {k: v for k, v in stored.content.items() if k not in ("settings", "reading")}
+        others = ("settings", "reading", "provenance")
+        summary = {key: value for key, value in stored.content.items() if key not in others}
         with stored.interpreting():
-            return cls(model, encoder, summary, stored.root)
+            return cls(model, encoder, summary, storage.read_provenance(stored), stored.root)
 
     def predict(self, texts: Texts) -> list[Any]:
         """Return each text's likeliest label, or for a multi-label model a list of labels.
@@ -174,20 +183,20 @@ class Classifier:
     def evaluate(self, corpus: Any, *, split: str | None = None, **options: Any) -> Evaluation:
         """Score labelled data. Labels are matched by name; one that the model lacks is missed.
 
+        Of the source that the model was trained on, it scores only the rows that were held out.
+
         Args:
             corpus: a corpus, a dataset or its path, or any source that `lexpack.build` reads.
-            split: which split to score. By default test, dev, or the only one.
+            split: which split to score. By default test, dev, or the only one. Training rows are
+                scored only if it is `train`.
             **options: how to read a raw source, as for `lexpack.build`.
 
         Raises:
             InputError: the data was built with another vocabulary or tokenizer than the model's,
-                or has none of its labels.
+                has none of its labels, or is what it was trained on.
         """
-        splits = preparing.built_splits(corpus, options)
-        splits = splits or preparing.encoded_splits(
-            corpus, self.encoder, self.summary["seed"], options
-        )
-        return self._score(preparing.scoring_corpus(splits, split))
+        chosen = preparing.scoring_corpus(corpus, split, options, self.encoder, self._provenance)
+        return self._score(chosen)
 
     def __repr__(self) -> str:
         place = f"at {self.path}" if self.path else "in memory"
@@ -219,7 +228,6 @@ class Classifier:
         return chosen
 
     def _score(self, corpus: Corpus) -> Evaluation:
-        preparing.check_same_ids(corpus, self.encoder)
         if is_multi_label(corpus.encoder) and not self.multi_label:
             raise InputError(
                 "The data has several labels a row, and the model gives one. "

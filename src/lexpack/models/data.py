@@ -2,24 +2,26 @@
 
 import os
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from lexpack.dataset.build import build
+from lexpack.dataset.build import build_with_fingerprints
 from lexpack.dataset.corpus import Corpus
 from lexpack.dataset.dataset import load
 from lexpack.encoding.encoder import Encoder
 from lexpack.errors import InputError, check_choice, option, quote
+from lexpack.files.paths import local_path
 from lexpack.models.model import Model, Task
+from lexpack.models.provenance import Provenance, Splits, division_of
 from lexpack.models.targets import is_multi_label, lexicon_of, text_field
-from lexpack.options import ModelOptions
+from lexpack.options import ModelOptions, as_flags
 from lexpack.runtime.buffers import Array
 from lexpack.runtime.progress import log
+from lexpack.sources.formats.memory import rereadable
 from lexpack.store.manifest import stored_kind
 
-Splits = Mapping[str, Corpus]
+_MOST_SEEN_UNWARNED = 0.25
 
 
 def built_splits(data: Any, options: Mapping[str, Any]) -> Splits | None:
@@ -29,7 +31,7 @@ def built_splits(data: Any, options: Mapping[str, Any]) -> Splits | None:
         splits = {data.name: data}
     elif isinstance(data, Mapping) and data and all(isinstance(e, Corpus) for e in data.values()):
         splits = data
-    elif isinstance(data, str | os.PathLike) and stored_kind(Path(data).expanduser()):
+    elif isinstance(data, str | os.PathLike) and stored_kind(local_path(data)):
         splits = load(data)
     else:
         return None
@@ -51,14 +53,19 @@ def raw_splits(
     """Build a raw source as the model likes it, unless the user's options say otherwise."""
     is_decided = not options.keys().isdisjoint({"encoder", "fields", "vocab"})
     suited = {} if is_decided else {"tags": False, **kind.build_settings(own)}
-    return build(source, **{**suited, **options, "seed": seed})
+    return build_with_fingerprints(source, {**suited, **options, "seed": seed})
+
+
+def training_name(splits: Splits) -> str:
+    """Return the name of the split to learn from: `train`, or the only one."""
+    if len(splits) > 1:
+        check_choice("The training split", "train", splits)
+    return "train" if "train" in splits else next(iter(splits))
 
 
 def task_of(splits: Splits, seed: int) -> Task:
     """Return the training job that the splits pose, or say why they pose none."""
-    if len(splits) > 1:
-        check_choice("The training split", "train", splits)
-    corpus = splits["train"] if "train" in splits else next(iter(splits.values()))
+    corpus = splits[training_name(splits)]
     if not is_scorable(corpus):
         raise InputError(
             f"The {corpus.name} split has no labelled rows to learn from. "
@@ -86,14 +93,73 @@ def task_of(splits: Splits, seed: int) -> Task:
     return Task(corpus, dev, len(names), is_multi_label(corpus.encoder), seed, None)
 
 
-def encoded_splits(source: Any, encoder: Encoder, seed: int, options: Mapping[str, Any]) -> Splits:
-    """Encode a raw source, which is read as the training data was wherever it fits."""
-    # With the model's seed, dev= and test= set the same rows aside again.
-    return build(source, **{"seed": seed, "tags": False, **options, "encoder": encoder})
+def scoring_corpus(
+    data: Any,
+    split: str | None,
+    options: Mapping[str, Any],
+    encoder: Encoder,
+    provenance: Provenance | None,
+) -> Corpus:
+    """Return the rows that `evaluate` scores. They are training rows only if that was asked for."""
+    splits = built_splits(data, options) or _encoded_splits(data, options, encoder, provenance)
+    name = _scored_name(splits, split)
+    check_same_ids(splits[name], encoder)
+    if provenance is None or "train" in (split, isinstance(data, Corpus) and name):
+        return splits[name]
+    is_held_out = name != "train" and provenance.has_same_train(splits)
+    # A corpus by itself does not show how it was divided from the others.
+    if not (is_held_out or isinstance(data, Corpus)) and provenance.is_source_of(splits, name):
+        remedy = (
+            "Score the held-out rows with the options or the dataset that it was trained with: "
+            f"{as_flags(provenance.division)}."
+            if provenance.division
+            else f"For an honest score give other data, or train again with {option('test')} 0.1."
+        )
+        raise InputError(
+            f"The model was trained on these rows, so their score would be too high. {remedy} "
+            "To score the training rows all the same, give --split train (split='train' in Python)."
+        )
+    warn_of_overlap(splits[name], provenance)
+    return splits[name]
 
 
-def scoring_corpus(splits: Splits, name: str | None) -> Corpus:
-    """Return the split of that name, or else test, dev or the only one."""
+def warn_of_overlap(corpus: Corpus, provenance: Provenance) -> None:
+    if (share := provenance.share_seen(corpus)) > _MOST_SEEN_UNWARNED:
+        log.warning(
+            "About %d%% of the scored rows have the text of a training row, so the score is higher "
+            "than new texts will get.",
+            round(share * 100),
+        )
+
+
+def _encoded_splits(
+    source: Any, options: Mapping[str, Any], encoder: Encoder, provenance: Provenance | None
+) -> Splits:
+    """Encode a raw source. If it is the training source, the same rows are held out again."""
+    asked = {key: options[key] for key in ("dev", "test", "seed") if options.get(key) is not None}
+    if provenance is None and asked.keys() - {"seed"}:
+        raise InputError(
+            "This model does not record which rows it was trained on, so rows that are held out "
+            "now may be among them. Its summary has its score on the held-out rows. Give other "
+            "data, or train it again."
+        )
+    division = provenance.division if provenance else {}
+    if division:  # The source may be read twice.
+        is_named = isinstance(source, Mapping)
+        source = {k: rereadable(source[k]) for k in source} if is_named else rereadable(source)
+    options = {"tags": False, **options, "encoder": encoder}
+    splits = build_with_fingerprints(source, {**options, "seed": division.get("seed"), **asked})
+    fits = asked.items() <= division.items() and "train" in splits
+    if provenance and fits and division_of(splits) != division:
+        own = splits.keys() - division_of(splits).keys()
+        if own.isdisjoint(division) and provenance.is_source_of(splits, "train"):
+            log.info("The model was trained on this source, so the same rows are held out.")
+            return build_with_fingerprints(source, {**options, **division})
+    return splits
+
+
+def _scored_name(splits: Splits, name: str | None) -> str:
+    """Return the name that was given, or else test, dev or the only one."""
     if name is None:
         usable = [each for each in splits if is_scorable(splits[each])] or list(splits)
         name = next((each for each in ("test", "dev") if each in usable), None)
@@ -105,7 +171,7 @@ def scoring_corpus(splits: Splits, name: str | None) -> Corpus:
     check_choice("split", name, splits)
     if not is_scorable(splits[name]):
         raise InputError(f"The {name} split has no labelled rows to score against.")
-    return splits[name]
+    return name
 
 
 def check_same_ids(corpus: Corpus, encoder: Encoder) -> None:

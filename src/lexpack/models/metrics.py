@@ -10,6 +10,8 @@ import numpy as np
 
 from lexpack.runtime.buffers import Array
 
+_WIDEST_JSON_MATRIX = 1000
+
 
 class Scores(NamedTuple):
     """Precision, recall and F1, each 0 where undefined, and how many rows truly have the label."""
@@ -91,7 +93,10 @@ class Evaluation:
 
     @cached_property
     def confusion(self) -> Array | None:
-        """Rows by true label and columns by predicted label. None if multi-label."""
+        """Rows by true label and columns by predicted label. None if multi-label.
+
+        It takes 8 bytes for each pair of labels. `mistakes` has only the pairs that occur.
+        """
         if self.outcomes is None:
             return None
         (truth, predicted), size = self.outcomes, len(self.labels)
@@ -105,7 +110,8 @@ class Evaluation:
         return [(self.labels[a], self.labels[b], rows) for (a, b), rows in pairs.most_common()]
 
     def to_json(self) -> dict[str, Any]:
-        """Return every figure as plain values."""
+        """Return every figure as plain values. Above 1,000 labels, `confusion` is None."""
+        confusion = self.confusion if len(self.labels) <= _WIDEST_JSON_MATRIX else None
         return {
             "rows": self.rows,
             "accuracy": self.accuracy,
@@ -113,7 +119,8 @@ class Evaluation:
             "labels": self.labels,
             "classes": {label: each._asdict() for label, each in self.classes.items()},
             "averages": {name: each._asdict() for name, each in self.averages.items()},
-            "confusion": None if self.confusion is None else self.confusion.tolist(),
+            "confusion": None if confusion is None else confusion.tolist(),
+            "mistakes": [list(each) for each in self.mistakes()],
         }
 
     def __repr__(self) -> str:

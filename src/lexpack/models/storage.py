@@ -13,6 +13,7 @@ from lexpack.encoding.encoder import Encoder
 from lexpack.errors import DamagedError, InputError, quote
 from lexpack.models.catalog import checked_options, model_type
 from lexpack.models.model import Model, Task
+from lexpack.models.provenance import Provenance
 from lexpack.options import ModelOptions
 from lexpack.store.manifest import json_checksum
 from lexpack.store.publishing import Draft, publishing, write_file
@@ -20,6 +21,7 @@ from lexpack.store.reading import Stored
 
 KIND = "model"
 _WEIGHTS = "weights.safetensors"
+_FILTER = "training-rows.bloom"
 
 
 @contextmanager
@@ -45,12 +47,24 @@ def checkpoint_path(root: Path, model: str, task: Task, options: ModelOptions) -
     return root.absolute() / _checkpoint_name(json_checksum(job)[:16])
 
 
-def write_model(draft: Draft, model: Model, encoder: Encoder, content: Mapping[str, Any]) -> Stored:
+def write_model(
+    draft: Draft, model: Model, encoder: Encoder, content: Mapping[str, Any], provenance: Provenance
+) -> Stored:
     """Write and publish a model. `content` names it, under `model`."""
     settings, arrays = model.export()
     weights = safetensors.numpy.save({key: np.asarray(arrays[key], order="C") for key in arrays})
     files = [write_file(draft.folder, _WEIGHTS, weights), *encoder.save(draft.folder)]
-    return draft.commit({**content, "reading": encoder.reading, "settings": settings}, files)
+    files.append(write_file(draft.folder, _FILTER, provenance.filter))
+    more = {"reading": encoder.reading, "provenance": provenance.to_json(), "settings": settings}
+    return draft.commit({**content, **more}, files)
+
+
+def read_provenance(stored: Stored) -> Provenance | None:
+    """Return where a model's training rows came from. A model of lexpack 0.1.0 does not say."""
+    if "provenance" not in stored.content:
+        return None
+    bits = np.frombuffer(stored.read(_FILTER).to_pybytes(), np.uint8)
+    return Provenance(**stored.content["provenance"], filter=bits)
 
 
 def read_model(stored: Stored, encoder: Encoder, device: str | None) -> Model:

@@ -47,6 +47,7 @@ def table_texts(path: Path, encoder: Encoder, options: Mapping[str, Any]) -> Ite
     source = open_source(path, replay=replay_of(encoder), **unused, **options)
     for note in source.notes:
         log.info("%s", note.partition(": ")[2])
-    for split in source.splits.values():
-        for block in split.blocks(_BLOCK_BYTES):
-            yield block.read().columns["text"]
+    with source.snapshot.unchanged():
+        for split in source.splits.values():
+            for block in split.blocks(_BLOCK_BYTES):
+                yield block.read().columns["text"]

@@ -5,6 +5,7 @@ from html import escape
 from pathlib import Path
 from typing import Any
 
+from lexpack.files.paths import local_path
 from lexpack.files.replacing import replacing
 from lexpack.options import StrPath
 from lexpack.report import plots, tables
@@ -36,7 +37,7 @@ def write_page(report: Mapping[str, Any], path: StrPath) -> None:
         vocabulary=escape(", ".join(sizes)),
         sections="\n".join(_sections(splits, colours)),
     )
-    with replacing(Path(path)) as file:
+    with replacing(local_path(path)) as file:
         file.write(page.encode(errors="replace"))
 
 

@@ -14,6 +14,7 @@ from lexpack.runtime.kernels import inline
 WINDOW = 64
 # How far past its end `copy_span` may write.
 COPY_SPARE = 16
+CODE_POINTS = 0x110000
 
 
 def _operation(definition: Callable[..., Any]) -> Callable[..., Any]:
@@ -144,3 +145,28 @@ def copy_span(data: Any, start: int, end: int, out: Any, target: int) -> None:
         start, target = start + COPY_SPARE, target + COPY_SPARE
         if start >= end:
             return
+
+
+@inline
+def decode(data: Any, position: int) -> tuple[Any, int]:
+    """Return the code point at `position` of valid UTF-8, and its width in bytes."""
+    at = np.uint64(position)
+    lead = np.int64(data[at])
+    if lead < 0x80:
+        return np.uint64(lead), 1
+    second = np.int64(data[at + np.uint64(1)]) & 0x3F
+    if lead < 0xE0:
+        return np.uint64((lead & 0x1F) << 6 | second), 2
+    third = np.int64(data[at + np.uint64(2)]) & 0x3F
+    if lead < 0xF0:
+        return np.uint64((lead & 0x0F) << 12 | second << 6 | third), 3
+    fourth = np.int64(data[at + np.uint64(3)]) & 0x3F
+    return np.uint64((lead & 0x07) << 18 | second << 12 | third << 6 | fourth), 4
+
+
+@inline
+def mix(word: Any) -> Any:
+    """Scramble a uint64 with the finaliser of SplitMix64."""
+    word = (word ^ (word >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    word = (word ^ (word >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return word ^ (word >> np.uint64(31))

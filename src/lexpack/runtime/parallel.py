@@ -2,9 +2,9 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
-from typing import TypeVar
+from typing import Any, TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -22,27 +22,35 @@ def threads() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(cores(), thread_name_prefix="lexpack")
 
 
-def map_ordered(
-    executor: Executor, function: Callable[[T], R], items: Iterable[T], ahead: int | None = None
-) -> Iterator[R]:
-    """Yield `function(item)` for each item in order, with at most `ahead` tasks outstanding.
+def cancel_and_wait(futures: Collection[Future[Any]]) -> None:
+    """Cancel the tasks that have not begun, and wait for the others."""
+    wait([future for future in futures if not future.cancel()])
 
-    Unlike `Executor.map`, it reads `items` lazily. Once it has raised or been closed, none of its
-    tasks is running, so the caller may delete what they wrote.
+
+def map_ordered(
+    executor: Executor,
+    function: Callable[[T], R],
+    items: Iterable[T],
+    ahead: Callable[[], int] = lambda: 2 * cores() + 1,
+    stop: Callable[[Collection[Future[Any]]], None] = cancel_and_wait,
+) -> Iterator[R]:
+    """Yield `function(item)` for each item in order, with at most `ahead()` tasks outstanding.
+
+    Unlike `Executor.map`, it reads `items` lazily. When it raises or is closed, `stop` ends the
+    outstanding tasks, so the caller may delete what they wrote.
     """
-    ahead = ahead or 2 * cores() + 1
     pending: deque[Future[R]] = deque()
     try:
         for item in items:
             pending.append(executor.submit(function, item))
-            if len(pending) >= ahead:
+            if len(pending) >= ahead():
                 yield pending[0].result()
                 pending.popleft()
         while pending:
             yield pending[0].result()
             pending.popleft()
     finally:
-        wait([future for future in pending if not future.cancel()])
+        stop(pending)
 
 
 def in_parallel(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:

@@ -14,6 +14,7 @@ from lexpack.sources.plans import Choice, label_check, plan_for
 from lexpack.sources.reading import ambiguous
 from lexpack.sources.resolving import Opened, Resolver
 from lexpack.sources.rows import TableBlock, first_value, growing_counts
+from lexpack.sources.snapshot import Snapshot
 from lexpack.sources.splits import only_split, splits_in
 from lexpack.sources.table import Pick, Plan, Table
 
@@ -34,7 +35,7 @@ class _Portion:
         return self.table is self.choice.table
 
 
-def assemble(resolver: Resolver, passed_over: Sequence[Path]) -> Source:
+def assemble(resolver: Resolver, passed_over: Sequence[Path], snapshot: Snapshot) -> Source:
     """Return the source, once all its parts have been added."""
     first, classes = resolver.opened[0].choice, _class_list(resolver)
     listed = classes.names if classes else ()
@@ -59,6 +60,7 @@ def assemble(resolver: Resolver, passed_over: Sequence[Path]) -> Source:
         requests,
         resolver.reading(requests),
         checks,
+        snapshot,
         resolver.files,
         classes,
         first.has_tokens,

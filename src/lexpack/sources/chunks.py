@@ -18,6 +18,8 @@ from lexpack.sources.scanning import INNER_MARK, LONE_RETURN, NOT_UTF8, inspect
 
 MAX_ROW_BYTES = 64 * 2**20
 _STEP = 2**16
+_MOST_BLANK_BYTES = 2**20
+_FILLED_LINE = re.compile(rb"\S.*\n")
 _ARRAY = re.compile(rb'(?:\xef\xbb\xbf)?\s*\[\s*[{[]\s*"')  # JSON needs no lines.
 _MARKS = re.compile(rb"(?m)^(?:\xef\xbb\xbf)+")
 
@@ -244,10 +246,15 @@ class Head:
 
 def _first_bytes(file: TextFile) -> tuple[bytes, bool]:
     """Return 64 KB and 30 lines, or 4 MB and 3 lines, and whether that is the whole file."""
-    data, lines, start = bytearray(), 0, 0
+    data, lines, start, blank = bytearray(), 0, 0, 0
     for part in file.stream():
         data += part
-        lines += sum(map(bool, map(bytes.strip, part.split(b"\n", 200)[:-1])))
+        lines += len(list(islice(_FILLED_LINE.finditer(part, 0, last_line_end(part)), 30)))
+        blank += len(part) if part.isspace() and b"\n" in part else 0
+        if blank > _MOST_BLANK_BYTES:
+            if not data.removeprefix(codecs.BOM_UTF8).isspace():
+                return bytes(data), False
+            raise InputError(f"{file.path} begins with over 1 MB of blank lines. Remove them.")
         # Only a line that goes on from the part before can be this long.
         end = data.find(b"\n", len(data) - len(part))
         if (end if end >= 0 else len(data)) - start > MAX_ROW_BYTES:

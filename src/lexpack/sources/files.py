@@ -15,6 +15,7 @@ from pathlib import Path
 
 from lexpack.errors import InputError, quote
 from lexpack.files.opening import plain_name
+from lexpack.files.paths import local_path
 from lexpack.sources import names
 from lexpack.sources.chunks import TextFile
 from lexpack.sources.model import ClassList
@@ -75,7 +76,7 @@ class Finder:
     def add(self, patterns: Sequence[str | os.PathLike[str]], split: str | None = None) -> None:
         """Add files, folders and globs. Without `split`, their names tell the splits."""
         paths = [path for pattern in patterns for path in _matches(os.fspath(pattern))]
-        if len(patterns) == len(paths) == 1 and Path(patterns[0]).expanduser().exists():
+        if len(patterns) == len(paths) == 1 and local_path(patterns[0]).exists():
             if paths[0].is_file():
                 self.splits[split or "train"].append(paths[0])
                 self._look_for_classes(paths[0].parent if _split_of(paths[0]) else None)
@@ -229,7 +230,7 @@ class Finder:
 
 def _matches(pattern: str) -> list[Path]:
     """Return a path or a glob's matches, absolute since a cluster's workers start elsewhere."""
-    path = Path(pattern).expanduser().absolute()
+    path = local_path(pattern).absolute()
     if path.exists() and not path.is_file() and not path.is_dir():
         raise InputError(f"{path} is a pipe or a device. Save its content to a file first.")
     if path.exists():

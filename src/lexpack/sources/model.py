@@ -8,6 +8,7 @@ from typing import Any, Literal, Protocol
 import pyarrow as pa
 
 from lexpack.options import ColumnKey
+from lexpack.sources.snapshot import Snapshot
 
 Kind = Literal["text", "label", "labels", "tags"]
 
@@ -114,6 +115,7 @@ class Source:
         reading: keywords that read it in the same way, and leave nothing to choose.
         label_checks: for each request for labels, a function that takes every distinct label once
             all rows are read, and raises `InputError` if they contradict the reading.
+        snapshot: tells whether its files have changed since it was opened.
         files: every file that decides the rows, under a name that includes its split and survives
             moving the source. None if any rows come from memory.
         classes: the class list found beside the data.
@@ -126,6 +128,7 @@ class Source:
     requests: tuple[Request, ...]
     reading: Mapping[str, Any]
     label_checks: Mapping[str, Callable[[Sequence[Sighting]], None]]
+    snapshot: Snapshot
     files: Mapping[str, Path] | None = None
     classes: ClassList | None = None
     has_tokens: bool = False

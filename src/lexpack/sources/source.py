@@ -1,6 +1,6 @@
 """Opening whatever the user gave as a source: the one place where its reading is resolved."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Unpack
@@ -9,11 +9,13 @@ from lexpack.errors import InputError, option, quote
 from lexpack.options import ReadOptions, checked, column_keys
 from lexpack.sources.assembling import assemble
 from lexpack.sources.chunks import TextFile, codec_name, read_head
-from lexpack.sources.files import read_classes
+from lexpack.sources.files import ClassFolders, read_classes
+from lexpack.sources.formats.memory import rereadable
 from lexpack.sources.model import Request, Source, in_split_order
 from lexpack.sources.parts import find_parts, paths_of
 from lexpack.sources.reading import COLUMN_OPTIONS, Replay
 from lexpack.sources.resolving import Resolver
+from lexpack.sources.snapshot import Snapshot
 from lexpack.sources.splitting import check_shares, set_aside
 
 
@@ -40,8 +42,13 @@ def open_source(
     check_shares(shares)
     parts, finder = find_parts(source, given.get("format"))
     if shares and "train" in parts:  # Holding rows out reads them more than once.
-        parts["train"] = [list(e) if isinstance(e, Iterator) else e for e in parts["train"]]
-    class_list = finder.class_list()
+        parts["train"] = list(map(rereadable, parts["train"]))
+    class_list, snapshot = finder.class_list(), Snapshot()
+    if class_list:
+        snapshot.add_small(class_list)
+    # A folder of documents is slow to list, so its files are noted once it has been opened.
+    listed = (e for group in parts.values() for e in group if not isinstance(e, ClassFolders))
+    snapshot.add(path for part in listed for path in paths_of(part))
     found = (part for group in ([class_list], *parts.values()) for part in group)
     paths = (path for part in found for path in paths_of(part))
     encoding = given.get("encoding") or _replayed_encoding(paths, replay)
@@ -49,7 +56,8 @@ def open_source(
     resolver = Resolver(given, encoding, requests, can_tag, replay, classes)
     for split in in_split_order(parts):
         resolver.add(split, parts[split])
-    whole = assemble(resolver, finder.passed_over)
+    snapshot.add((resolver.files or {}).values())
+    whole = assemble(resolver, finder.passed_over, snapshot)
     return set_aside(whole, shares, given.get("seed", 0)) if shares else whole
 
 

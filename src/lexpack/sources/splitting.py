@@ -1,60 +1,107 @@
-"""Setting rows of `train` aside as dev and test: seeded, stratified, and with equal texts together.
+"""Holding out rows of `train` as dev and test: seeded, stratified, and with duplicates together.
 
-Each row's text and the seed give it a key. One pass over the split finds, for each label, the keys
-below which its rows go to test and to dev. Any worker can then place any row from that row alone.
+Rows with equal keys are a group, and the keys put the groups in a random order. Each group goes to
+the first held-out side that still has room for it, so one frequent text cannot upset the shares.
 """
 
 import functools
 import re
 from array import array
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 
 from lexpack.errors import InputError, option
-from lexpack.runtime.buffers import Array, list_parts, numbers, read_only, string_bytes
+from lexpack.runtime.buffers import Array, list_parts, numbers
 from lexpack.runtime.kernels import kernel
 from lexpack.runtime.parallel import in_parallel
-from lexpack.sources.model import Block, Request, Rows, Source, Split, in_split_order
+from lexpack.sources.duplicates import hash_texts
+from lexpack.sources.model import Block, Request, Rows, Source, in_split_order
 from lexpack.sources.rows import take
 from lexpack.sources.values import is_list
 
-_KEY_BITS, _STRATUM_BITS = 40, 24
-_SIDES = ("test", "dev", "train")
-_BLOCK_BYTES = 2**21
-_STEP = 2**16
+_SIDES = ("train", "test", "dev")
+_ROWS_AT_ONCE = 2**16
+
+
+def divide(keys: Array, strata: Array, shares: Sequence[float]) -> Array:
+    """Return each row's side: 0 to stay, or 1 plus the position of its share.
+
+    Rows with equal keys get one side, and each stratum keeps a row on side 0.
+
+    Args:
+        keys: a random uint64 for each row. They are overwritten.
+        strata: a uint32 for each row, such as the id of its label.
+        shares: how much of each stratum goes to each further side.
+    """
+    row_bits = len(keys).bit_length()
+    sizes = np.zeros(int(strata.max()) + 1, np.int64)
+    for start in range(0, len(keys), _ROWS_AT_ONCE):  # A key's low bits make way for its row.
+        part = keys[start : start + _ROWS_AT_ONCE]
+        part[:] = part >> row_bits << row_bits | np.arange(start, start + len(part), dtype="u8")
+        np.add.at(sizes, strata[start : start + len(part)], 1)
+    keys.sort()
+    # Rounding running totals keeps the overall share right among many small strata.
+    totals = np.cumsum(np.where(sizes > 1, sizes, 0))
+    sides = np.zeros(len(keys), np.uint8)
+    for side, share in enumerate(shares, 1):
+        room = np.diff(np.rint(totals * share).astype(np.int64), prepend=0)
+        for may_exceed in (False, True):
+            _fill_side(keys, row_bits, strata, side, may_exceed, room, sizes, sides)
+    return sides
 
 
 @kernel
-def _fold_texts(data: Array, offsets: Array, hashes: Array) -> None:
-    """Continue FNV-1a over each text, blind to ASCII whitespace and case as tokenizers may be."""
-    for row in range(len(hashes)):
-        state = hashes[row]
-        for index in range(np.uint64(offsets[row]), np.uint64(offsets[row + 1])):
-            byte = data[index]
-            if byte > 32:
-                folded = np.uint64(byte | 32 if 65 <= byte <= 90 else byte)
-                state = (state ^ folded) * np.uint64(0x100000001B3)
-        hashes[row] = state
+def _fill_side(
+    keys: Array,
+    row_bits: int,
+    strata: Array,
+    side: int,
+    may_exceed: bool,
+    room: Array,
+    staying: Array,
+    sides: Array,
+) -> None:
+    """Move groups from side 0 to `side`, while their strata have room there.
 
-
-def _mixed(values: Array) -> Array:
-    """Scramble uint64 values with the finaliser of SplitMix64."""
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
-        values = (values ^ (values >> shift)) * factor
-    return values
+    With room for 3 rows, groups of 2, 2 and 1 rows give the sides 1, 0 and 1. If it `may_exceed` a
+    stratum's room, it takes a group wherever that brings the total nearer to its target.
+    """
+    shift, wanted = np.uint64(row_bits), 0
+    row_of = (np.uint64(1) << shift) - np.uint64(1)
+    for each in room:
+        wanted += each
+    end = 0
+    while end < len(keys) and wanted > 0:
+        start, has_room = end, False
+        while end < len(keys) and keys[end] >> shift == keys[start] >> shift:
+            has_room |= room[strata[keys[end] & row_of]] > 0
+            end += 1
+        if not has_room or sides[keys[start] & row_of] or end - start > 2 * wanted:
+            continue
+        fits = True
+        for key in keys[start:end]:
+            stratum = strata[key & row_of]
+            room[stratum] -= 1
+            staying[stratum] -= 1
+            fits &= staying[stratum] > 0 and (may_exceed or room[stratum] >= 0)
+        for key in keys[start:end]:
+            if fits:
+                sides[key & row_of] = side
+                wanted -= 1
+            else:
+                room[strata[key & row_of]] += 1
+                staying[strata[key & row_of]] += 1
 
 
 def _keys(rows: Rows, requests: tuple[Request, ...], seed: int) -> Array:
     texts = [rows.columns[each.name] for each in requests if each.kind == "text"]
-    hashes = _mixed(np.full(len(texts[0]), (seed + 1) % 2**64, np.uint64))
+    keys = np.full(len(texts[0]), seed % 2**64, np.uint64)
     for column in texts:
-        items, starts = list_parts(column) if is_list(column.type) else (column, None)
-        data, offsets = string_bytes(items)
-        _fold_texts(data, offsets if starts is None else read_only(offsets[starts]), hashes)
-    return _mixed(hashes) >> _STRATUM_BITS
+        keys = hash_texts(column, keys)
+    return keys
 
 
 def _labels(rows: Rows, requests: tuple[Request, ...]) -> tuple[list[str], Array]:
@@ -77,97 +124,43 @@ def _labels(rows: Rows, requests: tuple[Request, ...]) -> tuple[list[str], Array
     return [labels[code] for code in present[order]], np.argsort(order)[codes]
 
 
-@dataclass(frozen=True)
-class _Cuts:
-    """Where each stratum is cut.
-
-    Attributes:
-        strata: the number of each label.
-        limits: for test and for dev, the key in each stratum below which rows go there.
-        shared: the keys, ascending, of texts that have several labels.
-        homes: the stratum that places each of those.
-    """
-
-    strata: Mapping[str, int]
-    limits: Array
-    shared: Array
-    homes: Array
-
-    def sides(self, keys: Array, labels: list[str], codes: Array) -> Array:
-        strata = np.array([self.strata.get(label, 0) for label in labels], np.intp)[codes]
-        is_shared = np.isin(keys, self.shared)
-        strata[is_shared] = self.homes[np.searchsorted(self.shared, keys[is_shared])]
-        sides: Array = (keys >= self.limits[:, strata]).sum(axis=0)
-        return sides
-
-
-def _survey(train: Split, requests: tuple[Request, ...], seed: int) -> tuple[Array, dict[str, int]]:
-    """Return each row's key above its stratum in one uint64, and the strata."""
+def _survey(
+    blocks: Iterator[Block], requests: tuple[Request, ...], shares: Mapping[str, float], seed: int
+) -> list[Array]:
+    """Read the blocks, and return for each the position in `_SIDES` of each of its rows."""
 
     def read(block: Block) -> tuple[Array, list[str], Array]:
         rows = block.read()
         return _keys(rows, requests, seed), *_labels(rows, requests)
 
-    strata: dict[str, int] = {}
-    packed = array("Q")  # It grows in place, where joining NumPy arrays would hold all twice.
-    for keys, labels, codes in in_parallel(read, train.blocks(_BLOCK_BYTES)):
-        known = [strata.setdefault(each, len(strata) % 2**_STRATUM_BITS) for each in labels]
-        packed.frombytes((keys << _STRATUM_BITS | np.array(known, np.uint64)[codes]).tobytes())
-    return np.frombuffer(packed, np.uint64), strata
-
-
-def _regroup(packed: Array) -> tuple[Array, Array]:
-    """Sort rows by stratum and then key, in place, with each text in the first of its strata."""
-    packed.sort()
-    shared: dict[int, int] = {}
-    previous = np.array([packed[0]], np.uint64)
-    for start in range(0, len(packed), _STEP):
-        part = np.concatenate([previous, packed[start : start + _STEP]])
-        keys = part >> _STRATUM_BITS
-        firsts = part[np.searchsorted(keys, keys)]
-        homes = firsts & (2**_STRATUM_BITS - 1)
-        shared.update(
-            zip(keys[part != firsts].tolist(), homes[part != firsts].tolist(), strict=True)
-        )
-        packed[start : start + _STEP] = (homes << _KEY_BITS | keys)[1:]
-        previous = firsts[-1:]
-    packed.sort()
-    return np.array(list(shared), np.uint64), np.array(list(shared.values()), np.intp)
-
-
-def _find_cuts(
-    train: Split, requests: tuple[Request, ...], shares: Mapping[str, float], seed: int
-) -> _Cuts:
-    packed, strata = _survey(train, requests, seed)
-    if not len(packed):
+    numbered: dict[str, int] = {}
+    # These grow in place, where joining NumPy arrays would hold all rows twice.
+    keys, strata, ends = array("Q"), array("I"), []
+    for block_keys, labels, codes in in_parallel(read, blocks):
+        known = [numbered.setdefault(each, len(numbered)) for each in labels]
+        keys.frombytes(block_keys.tobytes())
+        strata.frombytes(np.array(known, np.uint32)[codes].tobytes())
+        ends.append(len(keys))
+    if not keys:
         raise InputError("The source has no rows to split.")
-    shared, homes = _regroup(packed)
-    count = min(len(strata), 2**_STRATUM_BITS)
-    starts = np.searchsorted(packed, np.arange(count, dtype=np.uint64) << _KEY_BITS)
-    sizes = np.diff(starts, append=len(packed))
-    # Rounding running totals keeps the overall share right among many small classes.
-    totals = np.cumsum(np.where(sizes > 1, sizes, 0))
-    taken, limits, placed = np.zeros(count, np.intp), [], 0
-    for side in _SIDES[:2]:
-        taken += np.diff(np.rint(totals * shares.get(side, 0)).astype(np.intp), prepend=0)
-        bounds = packed.take(starts + np.minimum(taken, sizes - 1), mode="clip")
-        before, placed = placed, int((np.searchsorted(packed, bounds) - starts)[sizes > 0].sum())
-        if side in shares and placed == before:
+    wanted = [shares.get(side, 0) for side in _SIDES[1:]]
+    sides = divide(np.frombuffer(keys, np.uint64), np.frombuffer(strata, np.uint32), wanted)
+    for side in shares:
+        if _SIDES.index(side) not in sides:
             raise InputError(
-                f"{option(side)} is {shares[side]}, which takes none of the {len(packed):,} rows: "
+                f"{option(side)} is {shares[side]}, which takes none of the {len(sides):,} rows: "
                 "equal texts stay together, and each class keeps a row in train. Give more."
             )
-        limits.append(bounds & (2**_KEY_BITS - 1))
-    return _Cuts(strata, np.array(limits), shared, homes)
+    return np.split(sides, ends[:-1])
 
 
 @dataclass(frozen=True)
 class _SideBlock:
+    """The rows of a block that belong to one side."""
+
     block: Block
     side: str
-    requests: tuple[Request, ...]
-    seed: int
-    cuts: _Cuts
+    sides: Array
 
     @property
     def size(self) -> int:
@@ -175,10 +168,9 @@ class _SideBlock:
 
     def read(self) -> Rows:
         rows = self.block.read()
-        sides = self.cuts.sides(
-            _keys(rows, self.requests, self.seed), *_labels(rows, self.requests)
-        )
-        chosen = np.flatnonzero(sides == _SIDES.index(self.side))
+        if len(next(iter(rows.columns.values()))) != len(self.sides):
+            raise InputError("The source changed while it was being read. Try again.")
+        chosen = np.flatnonzero(self.sides == _SIDES.index(self.side))
         return take(rows, chosen, rows.skipped if self.side == "train" else 0)
 
 
@@ -190,7 +182,7 @@ def check_shares(shares: Mapping[str, float]) -> None:
 def set_aside(source: Source, shares: Mapping[str, float], seed: int) -> Source:
     """Return the source with these shares of its `train` split as further splits.
 
-    The first use of any of them reads `train` once more, and holds 8 bytes a row meanwhile.
+    The first use of any of them reads `train` once more, and holds 13 bytes a row meanwhile.
     """
     for name in shares:
         if name in source.splits:
@@ -198,11 +190,12 @@ def set_aside(source: Source, shares: Mapping[str, float], seed: int) -> Source:
     if "train" not in source.splits or all(each.kind != "text" for each in source.requests):
         raise InputError("Only a train split with a text can be divided.")
     train, requests, seed = source.splits["train"], source.requests, int(seed)
-    cuts = functools.cache(lambda: _find_cuts(train, requests, shares, seed))
+    sides = functools.cache(lambda size: _survey(train.blocks(size), requests, shares, seed))
 
     def blocks_of(side: str) -> Callable[[int], Iterator[Block]]:
         return lambda size: (
-            _SideBlock(e, side, requests, seed, cuts()) for e in train.blocks(size)
+            _SideBlock(block, side, own)
+            for own, block in zip(sides(size), train.blocks(size), strict=False)
         )
 
     splits = {**source.splits}

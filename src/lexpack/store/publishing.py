@@ -9,6 +9,7 @@ import secrets
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -44,14 +45,27 @@ def write_file(folder: Path, name: str, content: Any) -> FileEntry:
 
 
 class Draft:
-    """A version being written. Whatever is in `folder` and is not committed is deleted."""
+    """A version being written. Whatever is not committed is deleted.
+
+    Attributes:
+        folder: takes the files of the version.
+        scratch: takes what workers write. It is never published, so a task that is run again at a
+            late moment cannot change the version.
+    """
 
     def __init__(self, root: Path, kind: str) -> None:
         self._root = root
         self._kind = kind
         self._tag = secrets.token_hex(8)
         self.folder = root / f"{_DRAFT_PREFIX}{self._tag}"
+        self.scratch = root / f"{_DRAFT_PREFIX}{self._tag}-scratch"
         self.folder.mkdir()
+        self.scratch.mkdir()
+
+    def adopt(self, entry: FileEntry, name: str) -> FileEntry:
+        """Move a finished file from `scratch` into the version, under this name."""
+        (self.scratch / entry.name).rename(self.folder / name)
+        return replace(entry, name=name)
 
     def preview(self, content: dict[str, Any], files: Iterable[FileEntry]) -> Stored:
         """Open what `commit` would publish. Let go of it before committing."""
@@ -142,7 +156,7 @@ def _check_replaceable(root: Path, kind: str, overwrite: bool) -> None:
 
 def _sweep(root: Path) -> None:
     """Delete drafts, and the versions that the manifest does not name."""
-    for draft in root.glob(f"{_DRAFT_PREFIX}*"):
+    for draft in list(root.glob(f"{_DRAFT_PREFIX}*")):
         _remove(draft)
     try:
         current = read_manifest(root).folder
@@ -169,6 +183,8 @@ def _remove_version(folder: Path) -> None:
 
 def _remove(path: Path) -> None:
     if path.is_dir():
+        with suppress(OSError):  # Under another name, it gets no new file from a running task.
+            path = path.rename(path.with_name(f"{_DRAFT_PREFIX}{secrets.token_hex(8)}"))
         shutil.rmtree(path, ignore_errors=True)
     else:
         path.unlink()

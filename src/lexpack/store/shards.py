@@ -104,6 +104,14 @@ class Shards:
             self._batches.setdefault(index, read_shard(self.stored, self.names[index], self.schema))
         return self._batches[index]
 
+    def items(self, column: str) -> int:
+        """Count the items in a column of lists. It reads only the shards' headers."""
+        if (stored := self.stored) is None:
+            return sum(len(batch.column(column).values) for batch in self)
+        with stored.interpreting():
+            files = map(pa.ipc.open_file, map(stored.mapped, self.names))
+            return sum(len(file.get_batch(0).column(column).values) for file in files)
+
     def damaged(self, index: int, cause: str) -> DamagedError:
         """Return the error to raise for a shard whose values are impossible."""
         if self.stored is None:

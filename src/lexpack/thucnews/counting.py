@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from lexpack.encoding.pieces import Pieces, count_types, pieces_of, translate
 from lexpack.encoding.tokenizers import CALLABLE, Tokenizer
 from lexpack.errors import InputError, quote
+from lexpack.files.paths import local_path
 from lexpack.options import StrPath
 from lexpack.runtime.buffers import (
     Array,
@@ -60,7 +61,7 @@ def load_counted(
     training = pieces._replace(ids=pieces.ids[: pieces.offsets[len(labels[0])]])
     counts = Counts(pieces.types, count_types(training))
     lexicon, table = select(counts, _rules(max_size, 1))
-    path = Path(config.vocab_path)
+    path = local_path(config.vocab_path)
     if not path.exists():
         Vocabulary({"tokens": lexicon}).save(path, "pickle")
     elif (kept := _read_kept(path)).strings != lexicon.strings:

@@ -1,7 +1,6 @@
 """The scripts' files: a text, a tab and an integer on each line."""
 
 import re
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +10,7 @@ import pyarrow.compute as pc
 from lexpack.encoding.pieces import first_positions, pieces_of
 from lexpack.errors import InputError, quote
 from lexpack.files.opening import open_binary
+from lexpack.files.paths import local_path
 from lexpack.options import StrPath
 from lexpack.runtime.buffers import Array, list_parts, number_array, string_array, string_bytes
 from lexpack.vocab.lines import decode
@@ -59,7 +59,7 @@ class _Lines(NamedTuple):
 
 def _read_lines(path: StrPath) -> _Lines:
     """Cut each line that is not blank at its last tab, and strip its two ends."""
-    with open_binary(Path(path)) as file:
+    with open_binary(local_path(path)) as file:
         content = file.read().removeprefix(b"\xef\xbb\xbf")
     if b"\r" in content:  # The scripts open files in text mode, where a lone CR ends a line too.
         content = content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")

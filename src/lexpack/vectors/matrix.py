@@ -76,7 +76,7 @@ def load_vectors(
     row that the file lacks is drawn from a normal with the mean and spread of those that it has.
 
     Args:
-        path: word2vec (text or binary), GloVe or fastText `.vec`; plain, gz, bz2, xz, zip or tar.
+        path: word2vec (text or binary), GloVe or fastText `.vec`; plain, compressed or archived.
         lexicon: the tokens to look for, such as `data.vocab["tokens"]`.
         seed: fixes the rows that are drawn.
         member: the file to read from an archive of several.

@@ -9,6 +9,7 @@ import numpy as np
 
 from lexpack.errors import InputError
 from lexpack.files.opening import open_binary
+from lexpack.files.paths import local_path
 from lexpack.options import StrPath
 from lexpack.runtime.buffers import Array, read_only
 from lexpack.runtime.progress import log, track
@@ -125,7 +126,8 @@ class VectorFile:
 @contextmanager
 def open_vectors(path: StrPath, member: str | None) -> Iterator[VectorFile]:
     """Open a plain or compressed vector file, or one member of an archive."""
-    if Path(path).is_dir():
+    path = local_path(path)
+    if path.is_dir():
         raise InputError(f"{path} is a folder; give a file of word vectors.")
-    with open_binary(Path(path), member) as file:
-        yield VectorFile(Path(path), file)
+    with open_binary(path, member) as file:
+        yield VectorFile(path, file)

@@ -10,6 +10,7 @@ import numpy as np
 import safetensors.numpy
 
 from lexpack.errors import InputError, quote
+from lexpack.files.paths import local_path
 from lexpack.files.replacing import replacing
 from lexpack.options import StrPath
 from lexpack.runtime.buffers import Array
@@ -27,7 +28,7 @@ _UNREADABLE = (
 
 def matrix_format(path: StrPath) -> str:
     """Return the ending of `path`, which must be that of a matrix file."""
-    suffix = Path(path).suffix.lower()
+    suffix = local_path(path).suffix.lower()
     if suffix not in SUFFIXES:
         raise InputError(f"{path} names no matrix format: end it in one of {', '.join(SUFFIXES)}.")
     return suffix
@@ -36,7 +37,7 @@ def matrix_format(path: StrPath) -> str:
 def write_matrix(path: StrPath, matrix: Array) -> None:
     """Write `matrix` in the format that the name ends in, replacing `path` whole or not at all."""
     suffix = matrix_format(path)
-    with replacing(Path(path)) as file:
+    with replacing(local_path(path)) as file:
         if suffix == ".npz":
             np.savez(file, embeddings=matrix)
         elif suffix == ".npy":
@@ -50,11 +51,11 @@ def read_matrix(path: StrPath) -> Array:
 
     From a file of several arrays it takes the one named `embeddings`.
     """
-    suffix = matrix_format(path)
-    if not Path(path).is_file():
+    suffix, path = matrix_format(path), local_path(path)
+    if not path.is_file():
         raise InputError(f"{path} does not exist or is not a file.")
     try:
-        stored = _read_array(Path(path), suffix)
+        stored = _read_array(path, suffix)
     except _UNREADABLE as error:
         raise InputError(f"{path} cannot be read as a {suffix} matrix: {error}") from error
     if stored.ndim != 2 or stored.size == 0 or stored.dtype.kind != "f":

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from lexpack.errors import InputError, check_keys, option, quote
+from lexpack.files.paths import local_path
 from lexpack.options import VocabOptions, declared
 from lexpack.store.manifest import json_checksum
 from lexpack.vocab.lexicon import PAD, UNK, checked_strings
@@ -134,7 +135,7 @@ def _checked(name: str, value: Any) -> Any:
 def _word_list(name: str, value: Any) -> tuple[str, ...]:
     is_path = isinstance(value, str | os.PathLike) and name != "pretrained"
     if is_path and os.path.isfile(value):  # noqa: PTH113 (pathlib raises for a very long string)
-        value = read_words(Path(value))
+        value = read_words(local_path(value))
     if isinstance(value, str) or not isinstance(value, Collection):
         remedy = (
             "a list, such as lexpack.vector_words(path)"

@@ -1,10 +1,10 @@
 """A lexicon for each namespace."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from pathlib import Path
 from typing import Any, Unpack
 
 from lexpack.errors import InputError, quote
+from lexpack.files.paths import local_path
 from lexpack.options import StrPath, VocabOptions
 from lexpack.runtime.progress import log
 from lexpack.vocab.lexicon import Lexicon
@@ -90,7 +90,7 @@ class Vocabulary(Mapping[str, Lexicon]):
         """
         from lexpack.vocab.formats import read
 
-        return read(Path(path), format, namespace, pad_token, unk_token)
+        return read(local_path(path), format, namespace, pad_token, unk_token)
 
     def save(
         self, path: StrPath, format: str | None = None, *, namespace: str | None = None
@@ -105,7 +105,7 @@ class Vocabulary(Mapping[str, Lexicon]):
         """
         from lexpack.vocab.formats import write
 
-        write(self, Path(path), format, namespace)
+        write(self, local_path(path), format, namespace)
 
     @staticmethod
     def resume(path: StrPath, make: Callable[[], "Vocabulary"]) -> "Vocabulary":
@@ -113,7 +113,7 @@ class Vocabulary(Mapping[str, Lexicon]):
 
         A restarted run so keeps the ids of its checkpoints, even if its data has changed.
         """
-        if Path(path).exists():
+        if local_path(path).exists():
             log.info("Resuming with the vocabulary in %s.", path)
             return Vocabulary.load(path)
         vocab = make()

@@ -7,8 +7,9 @@ from typing import Any, ClassVar, Self
 from torch import Tensor
 
 from lexpack.dataset.corpus import Corpus
+from lexpack.encoding.definitions import has_capitals
 from lexpack.encoding.encoder import Encoder
-from lexpack.encoding.hub import find_definition, has_capitals
+from lexpack.encoding.hub import find_definition
 from lexpack.encoding.pretrained import Pretrained, from_json
 from lexpack.errors import InputError, option
 from lexpack.models.model import Task

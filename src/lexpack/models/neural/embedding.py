@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from lexpack.encoding.hub import has_capitals
+from lexpack.encoding.definitions import has_capitals
 from lexpack.errors import InputError, option
 from lexpack.options import ModelOptions
 from lexpack.runtime.buffers import Array

@@ -26,6 +26,9 @@ def open_encoder(name: str) -> Any:
             weights_only=True,
             output_loading_info=True,
         )
+    # The optimiser's state takes each weight's layout, and safetensors stores only contiguous ones.
+    for tensor in (*model.parameters(), *model.buffers()):
+        tensor.data = tensor.data.contiguous()
     if missing := sorted(key for key in report["missing_keys"] if not key.startswith("pooler.")):
         log.warning("%s lacks the weights %s, so they start at random.", name, quote(missing))
     return model

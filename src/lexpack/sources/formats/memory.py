@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set, Sized
 from dataclasses import dataclass
 from itertools import chain, islice, tee
 from numbers import Integral
@@ -70,6 +70,13 @@ def open_object(source: Any, name: str, hints: Hints) -> Table:
             "themselves are the texts, give format='lines'."
         )
     return table
+
+
+def rereadable(source: Any) -> Any:
+    """Return a source that gives the same rows each time. A stream of rows becomes a list."""
+    is_table = any(hasattr(source, name) for name in ("shape", "collect", "to_pylist"))
+    is_stream = isinstance(source, Iterable) and not isinstance(source, Sequence | Set | Mapping)
+    return list(source) if is_stream and not is_table else source
 
 
 def _names_a_file(cell: Any) -> bool:

@@ -1,0 +1,126 @@
+"""What a model was trained on, so that its training rows are never scored by mistake.
+
+It is all checksums and hashes: no training text can be read from it.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from lexpack.dataset.corpus import Corpus
+from lexpack.dataset.dataset import Dataset
+from lexpack.runtime.buffers import Array, read_only
+from lexpack.runtime.intrinsics import mix
+from lexpack.runtime.kernels import kernel
+
+Splits = Mapping[str, Corpus]
+
+_HELD_OUT = ("dev", "test")
+# So few that about a fifth of all other texts match too. Only a share of many rows can be told.
+_FILTER_BITS_A_ROW = 4
+
+
+@kernel
+def _hash_rows(ids: Array, offsets: Array, hashes: Array) -> None:
+    for row in range(len(hashes)):
+        state = np.uint64(1)
+        for each in ids[offsets[row] : offsets[row + 1]]:
+            state = mix(state + np.uint64(each))
+        hashes[row] = state
+
+
+def row_hashes(corpus: Corpus) -> Array:
+    """Return a uint64 for each row, which is equal where the token ids are."""
+    hashes = np.empty(len(corpus), np.uint64)
+    for start, (ids, offsets) in zip(corpus.shards.starts, corpus.blocks(), strict=False):
+        own = hashes[start : start + len(offsets) - 1]
+        _hash_rows(read_only(ids.astype(np.uint32, copy=False)), read_only(offsets), own)
+    return hashes
+
+
+def _digest(*hashes: Array) -> str:
+    """Return a checksum of rows that their order and their splits do not change."""
+    return f"{sum(int(each.sum()) for each in hashes) % 2**64:016x}"
+
+
+def division_of(splits: Splits) -> dict[str, Any]:
+    """Return the options by which rows were held out of `train`: `dev`, `test` and `seed`."""
+    first = next(iter(splits.values()))
+    reading = splits.reading if isinstance(splits, Dataset) else first.encoder.reading
+    shares = {name: reading[name] for name in _HELD_OUT if reading.get(name)}
+    return shares and {**shares, "seed": reading.get("seed", 0)}
+
+
+def _pool_of(splits: Splits, name: str) -> list[str]:
+    """Return the splits that were one with this split before any rows were held out."""
+    divided = ["train", *(each for each in _HELD_OUT if each in division_of(splits))]
+    return divided if name in divided else [name]
+
+
+def _files_of(splits: Splits, name: str) -> list[str]:
+    """Return the checksums of the files that a split was read from, if they are known."""
+    stored = splits[name].shards.stored
+    sources = (
+        splits.sources if isinstance(splits, Dataset) else stored and stored.content["sources"]
+    )
+    own = _pool_of(splits, name)[0]
+    found = (each for path, each in (sources or {}).items() if path.partition("/")[0] == own)
+    return sorted({each["checksum"] for each in found if each["size"]})
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """The origin of a model's training rows.
+
+    Attributes:
+        files: the checksums of the files that they were read from, if those are known.
+        division: the `dev`, `test` and `seed` that held other rows of those files out.
+        rows: a checksum of the training rows.
+        pool: a checksum of them together with the held-out rows.
+        filter: a Bloom filter of the training rows, with one hash function.
+    """
+
+    files: list[str]
+    division: dict[str, Any]
+    rows: str
+    pool: str
+    filter: Array
+
+    @classmethod
+    def of(cls, splits: Splits, name: str) -> Self:
+        """Describe the split that a model is trained on."""
+        hashes = {
+            each: row_hashes(splits[each]) for each in _pool_of(splits, name) if each in splits
+        }
+        bits = np.zeros(-(-len(hashes[name]) * _FILTER_BITS_A_ROW // 8) * 8, np.bool_)
+        bits[hashes[name] % len(bits)] = True
+        digests = _digest(hashes[name]), _digest(*hashes.values())
+        return cls(_files_of(splits, name), division_of(splits), *digests, np.packbits(bits))
+
+    def to_json(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if key != "filter"}
+
+    def is_source_of(self, splits: Splits, name: str) -> bool:
+        """Tell whether a split is the training source, or a part that was held out of it."""
+        files, trained = set(_files_of(splits, name)), set(self.files)
+        if files and trained:
+            if files <= trained or trained <= files:
+                return True
+            if not self.division:
+                return False  # Other files may give the same texts new labels.
+        pool = [splits[each] for each in _pool_of(splits, name) if each in splits]
+        return _digest(*map(row_hashes, pool)) == self.pool
+
+    def has_same_train(self, splits: Splits) -> bool:
+        """Tell whether `train` has exactly the training rows, so that the others have none."""
+        return "train" in splits and _digest(row_hashes(splits["train"])) == self.rows
+
+    def share_seen(self, corpus: Corpus) -> float:
+        """Estimate the share of a corpus that was trained on, or 0 if it is too small to tell."""
+        bits = np.unpackbits(self.filter)
+        matched, chance = bits[row_hashes(corpus) % len(bits)].mean(), bits.mean()
+        if matched - chance < 4 * np.sqrt(chance * (1 - chance) / len(corpus)):
+            return 0.0
+        return float((matched - chance) / (1 - chance))
