@@ -18,7 +18,7 @@ from lexpack.sources.snapshot import Snapshot
 from lexpack.sources.splits import only_split, splits_in
 from lexpack.sources.table import Pick, Plan, Table
 
-_HIDDEN = frozenset({"-1", "-1.0"})
+_HIDDEN = frozenset({"-1", "-1.0", "?"})
 
 
 @dataclass(frozen=True)
@@ -148,9 +148,9 @@ def _without_vacant(portion: _Portion, hides: Callable[[Pick], bool]) -> _Portio
 def _hides_labels(
     portion: _Portion, portions: Sequence[_Portion], expected: frozenset[str], pick: Pick
 ) -> bool:
-    """Tell whether −1 is no class, since the training labels never have it."""
-    if "-1" in expected or portion.split == "train":
-        return bool(expected) and "-1" not in expected
+    """Tell whether −1 and ? are no classes, since the training labels never have them."""
+    if not _HIDDEN.isdisjoint(expected) or portion.split == "train":
+        return bool(expected) and _HIDDEN.isdisjoint(expected)
     return not any(
         not _HIDDEN.isdisjoint(counts)
         for train in portions

@@ -15,7 +15,7 @@ from lexpack.sources.profile import Profile
 from lexpack.sources.reading import Hints, Reading, ambiguous, narrowed
 from lexpack.sources.rows import growing_counts
 from lexpack.sources.table import Address, Plan, Table
-from lexpack.sources.values import FLAGS, dig, is_flag_dict, is_sequence
+from lexpack.sources.values import FLAGS, SPELLED_LIST, dig, is_flag_dict, is_sequence
 
 _MOST_PATHS = 60
 
@@ -38,10 +38,12 @@ class Column(Profile):
 
     @property
     def label_rank(self) -> int:
-        """3 for the name `label`, 2 for one like `topic`, 1 for one like `gold_label`, else 0."""
-        name = names.folded(self.name or "")
-        is_label = self.name_words[-1] in names.LABEL
-        return is_label + (name in names.LABEL) + (name in names.PLAIN_LABEL)
+        """3 for the name `label`, 2 for `topic` or `gold_label`, 1 for `topic_id`, else 0."""
+        name, (*words, last) = names.folded(self.name or ""), self.name_words
+        if last in ("id", "idx", "index") and words:
+            return int(words[-1] in names.LABEL)
+        is_plain = name in names.LABEL or last in names.PLAIN_LABEL
+        return (last in names.LABEL) + is_plain + (name in names.PLAIN_LABEL)
 
     @property
     def is_metadata(self) -> bool:
@@ -49,7 +51,7 @@ class Column(Profile):
             self.at.position == 0 and self.name == "" and self.is_numeric
         )  # As pandas writes.
         is_index |= (self.name or "").startswith("__index_level_")
-        return is_index or self.name_words[-1] in names.METADATA
+        return is_index or (self.name_words[-1] in names.METADATA and not self.label_rank)
 
     @cached_property
     def is_nested(self) -> bool:
@@ -140,7 +142,9 @@ class Columns:
         found = self._texts(free)
         only = found[0]
         is_worded = len(self.usable) == 1 or only.is_named_text or not only.is_numeric
-        if len(found) == 1 and is_worded and not only.is_nested and not self._rivals(only, free):
+        is_sparse = len(self.usable) > 2 and 0 < 2 * len(only.filled) < len(only.cells)
+        is_plain = is_worded and not (only.is_nested or is_sparse or only.share(SPELLED_LIST) > 0.9)
+        if len(found) == 1 and is_plain and not self._rivals(only, free):
             return only
         leaves = [e for e in self.leaves if self.top[e.at.position] in free]
         found = self._texts(leaves) if any(each.is_nested for each in found) else found
@@ -203,6 +207,7 @@ class Columns:
             for each in free
             if each.at != text.at and not self.table.has_own_names
             if 3 * each.length >= 2 * text.length and each.is_prose and not each.is_nested
+            if each.share(SPELLED_LIST) < 0.9  # Such as the text's own tokens.
             if not each.is_metadata and names.LABEL.isdisjoint(each.name_words)
             # A class may be a phrase that recurs, and one constant phrase says nothing.
             if not (each.lone_share < 0.5 and (each.length < 60 or len(each.counts) == 1))

@@ -36,6 +36,7 @@ _PAPERS = re.compile(
     r"readme.*|(licen[sc]e|copying|notice|citation|changelog)(-\w+)?(\.txt)?|dataset_\w+\.json"
     r"|(.*[._-])?(vocab|vocabulary|stop_?words)([._-].*)?|urls_\w+\.txt|imdber\.txt"
 )
+_SUBMISSION = re.compile(r"sample[_ -]?submission\.")
 _CLASS_WORDS = names.word_set("class classes classlist label labels category categories mapping")
 _MANY = 200
 
@@ -282,7 +283,7 @@ def _is_class_list(path: Path) -> bool:
 def _is_data(path: Path) -> bool:
     name = plain_name(path).lower()
     is_table = name.endswith(TABLE_SUFFIXES) and (_split_of(path) or not name.endswith(".json"))
-    is_paper = _PAPERS.fullmatch(name) and not is_table
+    is_paper = (_PAPERS.fullmatch(name) and not is_table) or _SUBMISSION.match(name)
     return not is_paper and name not in _CLASS_LISTS and Path(name).suffix not in _NOT_DATA
 
 
@@ -365,4 +366,11 @@ def read_classes(path: Path, encoding: str) -> ClassList:
     if len(set(listed)) < len(listed):
         twice = next(name for at, name in enumerate(listed) if name in listed[:at])
         raise InputError(f"{path} names the class {quote(twice)} twice. Write each class once.")
+    for form in (r"(\d{1,9})[\s,:].+", r".+[\s,:](\d{1,9})"):
+        ids = [int(found[1]) for name in listed if (found := re.fullmatch(form, name))]
+        if ids != sorted(ids) and sorted(ids) == list(range(min(ids), min(ids) + len(listed))):
+            raise InputError(
+                f"{path} gives each class a number, in another order than that of its lines. "
+                "Write only the names, one a line, in the order of their numbers."
+            )
     return ClassList(tuple(listed), path)

@@ -34,16 +34,15 @@ def with_header(rows: Sequence[Row], hints: Hints, open_at: Callable[[int | None
     index = next((at for at, row in enumerate(rows[:_TITLE_ROWS]) if not _is_remark(row)), 0)
     if 10 * sum(len(row) == len(rows[index]) for row in rows[index:]) < 9 * len(rows[index:]):
         index = 0
-    if _is_from_pandas(rows[0], _below(rows, 0)):
+    if _is_generated(rows[0], _below(rows, 0)):
         return open_at(0)
     row, columns = [cell.strip() for cell in rows[index]], _below(rows, index)
     if stated:
         return open_at(index)
-    if _is_data(row, columns, hints):
-        return open_at(None)
-    if _has_known_name(row, columns, hints) or _tops_numbers(row, columns):
+    is_data = _is_data(row, columns, hints)
+    if not is_data and (_has_known_name(row, columns, hints) or _tops_numbers(row, columns)):
         return open_at(index)
-    if not _stands_out(row, columns):
+    if (is_data or not _stands_out(row, columns)) and not _tops_classes(row, columns):
         return open_at(None)
     if "header" in hints.earlier:
         return open_at(index if hints.earlier["header"] else None)
@@ -102,11 +101,12 @@ def _is_like(row: Row, columns: Sequence[Profile]) -> bool:
     return False
 
 
-def _is_from_pandas(row: Row, columns: Sequence[Profile]) -> bool:
-    """Recognise `0,1` above columns without names, and `,text` above row numbers and a text."""
-    given = row[1:] if row[0] == "" else row
-    if len(given) > 1 and given == list(map(str, range(len(given)))):
-        return not all(column.is_numeric for column in columns)
+def _is_generated(row: Row, columns: Sequence[Profile]) -> bool:
+    """Recognise `0,1` or `v1,v2` above columns without names, and `,text` above row numbers."""
+    given = list(filter(None, row))
+    stem = given[0][:-1] if given else ""
+    if given[1:] and any(given == [f"{stem}{e + at}" for at in range(len(given))] for e in (0, 1)):
+        return not all(column.is_numeric for column in columns) and (bool(stem) or given[0] == "0")
     return row[0] == "" and names.folded(row[-1]) in names.TEXT and columns[0].is_numeric
 
 
@@ -123,7 +123,8 @@ def _has_known_name(row: Row, columns: Sequence[Profile], hints: Hints) -> bool:
     if (names.LABEL - {"cat", "cats", "y"}).intersection(found) and not _has_prose(row):
         return True
     longest = max(range(len(row)), key=lambda at: columns[at].length)
-    return found[longest] in names.TEXT if columns[0].cells else not names.TEXT.isdisjoint(found)
+    is_named = not _has_prose(row) and names.words_of(row[longest])[-1] in names.TEXT
+    return is_named if columns[0].cells else not names.TEXT.isdisjoint(found)
 
 
 def _has_prose(row: Row) -> bool:
@@ -139,6 +140,15 @@ def _tops_numbers(row: Row, columns: Sequence[Profile]) -> bool:
     )
     # Beside prose, the word may as well stand for a missing label.
     return any(e.is_row_number for e in columns) if _has_prose(row) else any(are_typed)
+
+
+def _tops_classes(row: Row, columns: Sequence[Profile]) -> bool:
+    """Recognise a phrase above classes that are much shorter, as a survey's question stands."""
+    return any(
+        len(each.filled) >= 10 and each.lone_share < 0.2 and Profile([cell]).is_prose
+        for cell, each in zip(row, columns, strict=True)
+        if each.filled and len(cell) > 2 * max(map(len, each.counts)) and not _is_remark(row)
+    )
 
 
 def _stands_out(row: Row, columns: Sequence[Profile]) -> bool:

@@ -184,8 +184,13 @@ def _quotings(
         return [_dialect(separator, usual, hints)]
     if not usual and _is_all_quoted(head, separator, '"'):
         usual = '"'
-    rivals = ["'"] if _is_all_quoted(head, separator, "'") else []
-    return [_dialect(separator, each, hints) for each in (usual, *rivals)]
+    rival = _dialect(separator, "'", hints)
+    has_rival = _is_all_quoted(head, separator, "'")
+    if has_rival and usual:  # Python's lists in a cell have single quotes too.
+        has_rival = _evenness(_rows(head, rival)) >= _evenness(
+            _rows(head, _dialect(separator, usual, hints))
+        )
+    return [_dialect(separator, usual, hints), *[rival] * has_rival]
 
 
 def _is_all_quoted(head: Head, separator: str, mark: str) -> bool:
@@ -252,6 +257,10 @@ def _marked(head: Head, hints: Hints) -> Iterator[tuple[Fit, Reading]]:
         width = usual_width(rows) if is_usual else lines.width_of(rows)
         separator = _padded(mark, rows) if is_usual else mark
         fit = _label_fit(rows, hints) if _evenness(rows) >= 0.75 and width > 1 else Fit.NONE
+        for end, at in (("first", 0), ("last", -1)) if is_usual and not fit else ():
+            cells = Profile([row[at] for row in rows])  # The texts may hold the mark, unquoted.
+            if cells.variety < 0.5 and (cells.is_numeric or cells.holds(hints.labels)):
+                yield Fit.POSSIBLE, {"format": f"label-{end}", "separator": mark}
         has_numbers = any(Profile(each).is_numeric for each in columns_of(rows, width))
         if named_row(rows, hints) is not None:
             fit = Fit.NAMED

@@ -11,7 +11,7 @@ def word_set(words: str) -> frozenset[str]:
 TEXT = word_set(
     "text texts sentence sentences sent content contents review reviews body title headline "
     "comment comments tweet message document doc article question query utterance phrase abstract "
-    "description post input tokens words form sms msg 文本 内容 正文 标题 评论 句子 新闻 问题"
+    "description post posts input tokens words form sms msg 文本 内容 正文 标题 评论 句子 新闻 问题"
 )
 PLAIN_LABEL = word_set("label labels 标签")
 LABEL = PLAIN_LABEL | word_set(
@@ -56,5 +56,7 @@ def split_named(word: str) -> str | None:
 @lru_cache(maxsize=1024)
 def split_in(name: str) -> str | None:
     """Return the one split that the words of a name stand for."""
-    found = set(filter(None, map(split_named, words_of(name))))
+    words = words_of(name)
+    found = set(filter(None, map(split_named, words)))
+    found = found or ({"dev"} if words[0] in ("eval", "evaluation") else found)
     return "unsup" if "unsup" in found else found.pop() if len(found) == 1 else None

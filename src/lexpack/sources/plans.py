@@ -104,6 +104,7 @@ def choose(
             continue
         used = {each.at for each in taken}.union(e.at for each in chosen.values() for e in each)
         free = [each for each in columns.usable if each.at not in used and each.name not in passed]
+        free = [each for each in free if not (first and each.is_row_number)]
         if request.kind == "text":
             # Several fields can be views of one text, such as its words and its characters.
             is_shared = texts and not any(each.is_named_text for each in free)
@@ -120,12 +121,19 @@ def choose(
         else:
             label = columns.label(free, texts, request)
             chosen[request.name] = [label] if label else []
+    for target, before in ((e, first.chosen[e.name][0]) for e in first.targets) if first else ():
+        if not target.columns and not all(_can_follow(e, before) for e in chosen[target.name]):
+            chosen[target.name] = []
     choice = Choice(columns, tuple(requests), chosen, asked, first.hot if first else {})
     return choice if first else _settled(choice, texts)
 
 
 def _known(columns: Columns, request: Request, first: Choice | None) -> list[Column] | None:
     """Return the columns that were asked for or used before, or None to choose afresh."""
+    if len(columns.top) == 1 and columns.top[0].label_rank > 1 and not request.columns:
+        raise InputError(
+            f"{columns.table.name} has labels and no texts. Save them as a column beside the texts."
+        )
     if first and len(columns.top) == 1:  # Texts alone, wherever they are in the labelled files.
         return columns.top if request.kind == "text" else []
     found = [columns.find(key) for key in request.columns]
@@ -151,6 +159,8 @@ def _recalled(columns: Columns, request: Request, first: Choice | None) -> list[
     )
     if has_names and all(isinstance(key, str) for key in keys):
         found = list(map(columns.find, keys))
+        if None in found and any(found) and request.kind == "text":
+            raise columns.missing(keys[found.index(None)])
         return [] if None in found else list(filter(None, found))
     if first is None:  # A model knows no widths, but its labels show whether positions still hold.
         label = columns.find(at) if type(at := hints.earlier.get("label")) is int else None
@@ -170,11 +180,24 @@ def _recalled(columns: Columns, request: Request, first: Choice | None) -> list[
     # The columns are in another order if the labels are now where the text was.
     now = {name: [columns.top[e.at.position] for e in each] for name, each in first.chosen.items()}
     texts = [now[each.name][0] for each in first.requests if each.kind == "text"]
+    if any(text.is_row_number for text in texts):
+        return []
     for target in first.targets:
         before, label = first.chosen[target.name][0], now[target.name][0]
         if not _resembles(label, before) and any(_resembles(text, before) for text in texts):
             return []
     return now[request.name]
+
+
+def _can_follow(column: Column, labels: Column) -> bool:
+    """Tell whether a later table's column can be its labels, given those of the first table."""
+    if (
+        column.label_rank
+        or column.holds(labels.counts)
+        or (column.name and column.name == labels.name)
+    ):
+        return True
+    return not column.is_row_number and not (column.name and labels.name)
 
 
 def _resembles(column: Column, labels: Column) -> bool:
@@ -198,7 +221,10 @@ def _settled(choice: Choice, texts: Sequence[Column]) -> Choice:
             counts = growing_counts(choice.table, Plan(()), column.at) if is_doubtful else None
             if width and (counts is None or any(len(each) > 1 for each in counts)):
                 hot[request.name] = width
-        if request.is_flexible and (is_tags or is_listed):
+        if is_tags and "tags" in chosen:  # Another column was asked for as the tags.
+            requests.remove(request)
+            del chosen[request.name]
+        elif request.is_flexible and (is_tags or is_listed):
             new = Request("tags", "tags") if is_tags else replace(request, kind="labels")
             requests[requests.index(request)] = new
             chosen[new.name] = chosen.pop(request.name)
@@ -221,7 +247,11 @@ def _are_aligned(texts: Column, tags: Column) -> bool:
 def label_check(choice: Choice, request: Request, listed: Sequence[str]) -> LabelCheck:
     """Return the check of all a request's labels. Run it now on what the first rows show."""
     table, (column, *others) = choice.table, choice.chosen[request.name]
-    is_guessed = table.reading.get("header") and "header" not in choice.columns.hints.given
+    is_guessed = (
+        table.reading.get("header")
+        and not (column.name or "").isdecimal()
+        and "header" not in choice.columns.hints.given
+    )
     is_marked = (
         table.reading.get("format") != "label-first" or "format" in choice.columns.hints.given
     )

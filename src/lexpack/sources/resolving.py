@@ -132,7 +132,7 @@ class Resolver:
         divider, asked = split_column(columns), hints.given.get("split_column", False)
         if divider is None and first is None and asked is not False:
             raise columns.missing(asked)
-        requests = self._later_requests(hints, first) if first else self._first_requests(columns)
+        requests = self._later_requests(columns, first) if first else self._first_requests(columns)
         choice = choose(columns, requests, first, [divider] if divider else [])
         if divider and any(divider.at == e.at for each in choice.chosen.values() for e in each):
             divider = None
@@ -169,12 +169,16 @@ class Resolver:
         ]
         return found[0] if len(found) == 1 and found[0] not in taken else False
 
-    def _later_requests(self, hints: Hints, first: Choice) -> list[Request]:
+    def _later_requests(self, columns: Columns, first: Choice) -> list[Request]:
         """Return the requests, of the kinds that the first table has settled."""
         if self._requests is not None:
             return list(first.requests)
-        wanted = [each for each in first.requests if hints.given.get(each.name) is not False]
-        return [replace(each, columns=column_keys(hints.given.get(each.name))) for each in wanted]
+        given = columns.hints.given
+        wanted = [each for each in first.requests if given.get(each.name) is not False]
+        # A position beyond its width shows that the positions are for the other files.
+        if any(type(e) is int and not columns.find(e) for e in column_keys(given.get("text"))):
+            given = {}
+        return [replace(each, columns=column_keys(given.get(each.name))) for each in wanted]
 
     def _column_keywords(self, opened: Opened) -> dict[str, Any]:
         choice, first = opened.choice, self.opened[0].choice

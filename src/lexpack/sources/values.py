@@ -32,9 +32,10 @@ _ITEM = rf"{_QUOTED}|-?\d+(?:\.\d*)?|[Tt]rue|[Ff]alse"
 _FLAG = rf"({_QUOTED}): *([01](?:\.0)?|[Tt]rue|[Ff]alse)"
 SPELLED_LIST = re.compile(
     rf"\[ *(?:(?:{_ITEM})(?:(?:,\s*|\s+)(?:{_ITEM}))*+)? *\]|\{{{_FLAG}(?:, *{_FLAG})*+\}}"
-    r"|[01](?:[ ,;|][01]){2,}+"
+    rf"|\((?:{_QUOTED})(?:,|(?:, *(?:{_QUOTED}))++)\)|[01](?:[ ,;|][01]){{2,}}+"
+    rf'|\{{"choices": *\[(?:{_QUOTED})(?:, *(?:{_QUOTED}))*+\]\}}'
 )
-"""A list, or a dict of 0 and 1, as pandas or NumPy writes it into a cell; or 0s and 1s in a row."""
+"""A list, tuple or dict of 0 and 1, as pandas, NumPy or Label Studio writes it into a cell."""
 
 Reject = Callable[[int, str], None]
 """Takes a row and what is wrong with it. If it returns, the caller will leave that row out."""
@@ -167,6 +168,7 @@ def labels_in(cell: Any) -> list[str]:
         return [str(each) for each in (cell if is_sequence(cell) else [cell]) if each is not None]
     if not SPELLED_LIST.fullmatch(cell):
         return LABEL_SEPARATORS.split(cell)
+    cell = re.sub(r'^\{"choices": *(?=\[)', "", cell)
     if cell.startswith("{"):
         return [label[1:-1] for label, flag in re.findall(_FLAG, cell) if FLAGS[flag.lower()]]
     return [item[1:-1] if item[0] in "'\"" else item for item in re.findall(_ITEM, cell)]

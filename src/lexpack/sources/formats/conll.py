@@ -13,13 +13,13 @@ from lexpack.runtime.spans import gather
 from lexpack.sources.chunks import Chunk, Head
 from lexpack.sources.names import NUMBER, SPAN_TAG
 from lexpack.sources.profile import usual_width
-from lexpack.sources.reading import Hints, Reading
+from lexpack.sources.reading import Hints, Reading, narrowed
 from lexpack.sources.scanning import find_fields
 from lexpack.sources.table import Cells, Plan, Table, chunk_pieces, kept
 
 _UNIVERSAL = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
 # A token may be "#" or a hashtag, so a comment is told by what follows the mark.
-_REMARK = r"-DOCSTART-|# \S+ = |# (?:newdoc|newpar|sent_id)\b"
+_REMARK = r"-DOCSTART-|# .*=|# (?:newdoc|newpar|sent_id|id)\b|#\s+https?:"
 _TABBED_REMARK = rf"{_REMARK}|#[^\t]*$|\d+[-.]\d+(?:\t[^\t]*){{9}}$"
 _LAST_BREAK = re.compile(rb"(?s).*\n[ \t\r]*\n")
 
@@ -139,10 +139,17 @@ def open_conll(head: Head, reading: Reading, hints: Hints) -> Table:
     width = usual_width([row for sentence in sentences for row in sentence])
     sentences = [[row for row in each if len(row) == width] for each in sentences]
     rows = [row for sentence in sentences for row in sentence]
-    # Columns that number the sentences or the tokens may come before the tokens.
-    are_numbers = [all(row[at].isdecimal() for row in rows) for at in range(width - 2)]
-    header = [*[""] * (width - 1), "tags"]
-    header[[*are_numbers, False].index(False)] = "tokens"
+    columns = [{row[at] for row in rows} for at in range(width)]
+    # Other columns may number the sentences or the tokens, or hold only a placeholder.
+    used = narrowed(range(width), lambda at: not columns[at] <= {"-", "_"})
+    tokens = narrowed(
+        used if used[1:] else range(width),
+        lambda at: not all(map(SPAN_TAG.fullmatch, columns[at])),
+        lambda at: not all(map(str.isdecimal, columns[at])) and (width > 2 or at == 0),
+    )[0]
+    header = [""] * width
+    header[next((at for at in reversed(used) if at != tokens), -1)] = "tags"
+    header[tokens] = "tokens"
     return Table(
         str(head.file.path),
         "CoNLL columns",

@@ -12,6 +12,7 @@ _FORMATS = (
     ("YAML", ".yaml .yml", rb"%YAML|(?:---\s*\n)?(?:[\w-]+:[^\n]*\n)*[\w-]+:\s*\n *- [\w-]+: "),
     ("XML", ".xml", rb"\s*<\?xml"),
     ("HTML", ".html .htm", rb"(?i)\s*<(?:!doctype html|html)"),
+    ("Markdown table", "", rb"\|.*\n\|(?: ?:?-{3,}:? ?\|)+\s"),
     ("TOML", ".toml", None),
     ("SQL", ".sql", None),
     ("SQLite", ".sqlite .sqlite3 .db", rb"SQLite format 3\0"),

@@ -18,7 +18,7 @@ from lexpack.sources import names
 from lexpack.sources.chunks import MAX_ROW_BYTES, Chunk, Head, too_long, undecodable
 from lexpack.sources.formats.arrow import is_sound
 from lexpack.sources.formats.memory import keys_of, open_rows, record_cells
-from lexpack.sources.reading import Hints
+from lexpack.sources.reading import Hints, narrowed
 from lexpack.sources.scanning import find_fields
 from lexpack.sources.table import (
     SAMPLE_ROWS,
@@ -254,25 +254,48 @@ def _is_record(value: Any) -> bool:
     return "tokens" in value or any(isinstance(cell, str) for cell in texts)
 
 
-def _rows_in(value: Any) -> list[Any]:
+def _rows_in(value: Any, name: str) -> list[Any]:
     """Unwrap `{"data": [rows]}`, columns as lists, and the forms that pandas writes."""
     if not isinstance(value, dict):
         return _as_rows(value if isinstance(value, list) else [value])
     parts = list(value.values())
-    lists = [part for part in parts if isinstance(part, list) and part]
     if not value or ("text" in value and _is_record(value)) or "tokens" in value:
         return [value]
     if all(isinstance(part, dict) for part in parts) and _is_record(parts[0]):
         return parts
-    if all(isinstance(part, dict) and part.keys() == parts[0].keys() for part in parts):
+    if parts[1:] and all(isinstance(e, dict) and e.keys() == parts[0].keys() for e in parts):
         return [{name: column[key] for name, column in value.items()} for key in parts[0]]
     if value.keys() - {"index"} == {"columns", "data"}:
         with suppress(TypeError, ValueError):
             return [dict(zip(value["columns"], row, strict=True)) for row in value["data"]]
-    if len(lists) == len(parts) > 1 and len(set(map(len, lists))) == 1:
-        return [dict(zip(value, cells, strict=True)) for cells in zip(*lists, strict=True)]
-    tables = [each for each in lists if isinstance(each[0], dict | list)]
-    return _as_rows(tables[0]) if len(tables) == 1 else [value]
+    lists = dict(_lists_in(value))
+    rows = max(map(len, lists.values()), default=0)
+    columns = {key: each for key, each in lists.items() if len(each) == rows and key in value}
+    tables = [key for key, each in lists.items() if isinstance(each[0], dict | list)]
+    if len(columns) > 1 and (len(columns) == len(value) or not tables):
+        return [dict(zip(columns, e, strict=True)) for e in zip(*columns.values(), strict=True)]
+    tables = narrowed(
+        tables,
+        lambda key: isinstance(lists[key][0], dict) and _is_record(lists[key][0]),
+        lambda key: key in ("data", "rows"),
+    )
+    if len(tables) == 1:
+        return _as_rows(lists[tables[0]])
+    if tables or (len(lists) > 1 and not _is_record(value)):
+        raise InputError(
+            f"{name} is one object with the lists {quote(tables or list(lists))}, so it does not "
+            "show which are the rows. Save the rows as one list of objects, each with its label."
+        )
+    return [value]
+
+
+def _lists_in(value: dict[str, Any], depth: int = 3) -> Iterator[tuple[str, list[Any]]]:
+    """Yield each list that has items, with its dotted path. Lists are not entered."""
+    for key, part in value.items():
+        if isinstance(part, list) and part:
+            yield key, part
+        elif isinstance(part, dict) and depth:
+            yield from ((f"{key}.{path}", each) for path, each in _lists_in(part, depth - 1))
 
 
 def _splits_in(value: dict[str, Any]) -> dict[str | None, Any]:
@@ -304,7 +327,7 @@ def open_json(head: Head) -> dict[str | None, Callable[[Hints], Table]]:
         value = reader.value()
         if not reader.peek():
             return {
-                split: opener(_rows_in(part), f"{name}, {f'{split}, ' if split else ''}item")
+                split: opener(_rows_in(part, name), f"{name}, {f'{split}, ' if split else ''}item")
                 for split, part in _splits_in(value).items()
             }
     first = _values_in(lines[0]) if len(lines) > 1 else []

@@ -16,7 +16,7 @@ from lexpack.sources.chunks import Chunk, Head
 from lexpack.sources.headers import with_header
 from lexpack.sources.model import Origin
 from lexpack.sources.profile import Profile, columns_of, usual_width
-from lexpack.sources.reading import Hints, Reading
+from lexpack.sources.reading import Hints, Reading, ambiguous
 from lexpack.sources.rows import SAVE_APART
 from lexpack.sources.scanning import find_fields
 from lexpack.sources.table import SAMPLE_ROWS, Cells, Plan, Table, chunk_pieces, kept
@@ -97,7 +97,7 @@ class _Separated:
                 first = self.separator.join(parts[:-1]) if cut_last else parts[0]
                 parts = [first, self.separator.join(parts)[len(first) + len(self.separator) :]]
             if len(parts) != self.width:
-                plan.reject(fields.origin, row, self._fault(line))
+                self._reject(plan, fields.origin, row, line)
                 is_bad[row], parts = True, []
             fields.recut(row, parts if parts else [""])
         cells = Cells({at: fields.column(at) for at in plan.columns}, fields.origin)
@@ -105,14 +105,18 @@ class _Separated:
             _check_wide_rows(fields, wide, plan, int(cut_last), is_bad)
         return cells.without(is_bad)
 
-    def _fault(self, line: str) -> str:
+    def _reject(self, plan: Plan, origin: Origin, row: int, line: str) -> None:
         count, name = line.count(self.separator) + 1, _name_of(self.separator)
         fault = f"has {count} {name}-separated fields where the others have {self.width}"
         if count == 1:
             fault = f"has no {name} between its text and its label"
-        if line.startswith('"') or f'{self.separator}"' in line:
-            fault += f" (quotes are text here, unless {option('quote')} is given)"
-        return f"{quote(line)} {fault}"
+        has_quote = line.startswith('"') or f'{self.separator}"' in line or line.endswith('"')
+        if has_quote and "quote" not in plan.given and not plan.is_preview:
+            problem = (
+                f"{origin.locate(row)}: {quote(line)} {fault}. Its quotes may enclose a field."
+            )
+            raise ambiguous(problem, [{"quote": '"'}, {"quote": "", "skip_bad_rows": True}])
+        plan.reject(origin, row, f"{quote(line)} {fault}")
 
 
 def _name_of(separator: str) -> str:
