@@ -98,6 +98,7 @@ def test_ctrl_c_in_a_first_build_leaves_nothing(tmp_path):
         os.kill(os.getpid(), signal.SIGINT)
         return [text]
 
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
     with pytest.raises(KeyboardInterrupt):
         lexpack.build([("one row", "x")], tmp_path / "out", tokenizer=interrupt)
     assert not (tmp_path / "out").exists()

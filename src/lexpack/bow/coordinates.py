@@ -10,7 +10,7 @@ import numpy as np
 from lexpack.bow.block import Block
 from lexpack.bow.documents import blocks_of
 from lexpack.bow.entries import Header, read_entries
-from lexpack.bow.lines import NEWLINE, SPACE, Lines, shown
+from lexpack.bow.lines import NEWLINE, SPACE, BowFile, shown
 from lexpack.bow.rows import Rows
 from lexpack.errors import InputError
 from lexpack.runtime.buffers import Array
@@ -27,7 +27,7 @@ _MM_KINDS = re.compile(
 _NOT_NUMERIC = re.compile(rb"[^-+.0-9eE \t\r\n]")
 
 
-def read_uci(lines: Lines) -> tuple[Rows, int]:
+def read_uci(lines: BowFile) -> tuple[Rows, int]:
     """Return a UCI file's documents and width."""
     documents, dim, entries = (
         lines.next_numbers(1, f"the number of {what}")[0]
@@ -36,7 +36,7 @@ def read_uci(lines: Lines) -> tuple[Rows, int]:
     return read_entries(lines, Header(documents, dim, entries, lines.read)), dim
 
 
-def read_mm(lines: Lines) -> tuple[Rows, int]:
+def read_mm(lines: BowFile) -> tuple[Rows, int]:
     """Return a Matrix Market file's rows and width."""
     banner = lines.next_line() or b""
     if not (kind := _MM_KINDS.fullmatch(banner.lower())):
@@ -59,7 +59,7 @@ def read_mm(lines: Lines) -> tuple[Rows, int]:
 
 
 def _read_with_scipy(
-    lines: Lines, header: Header, banner: bytes, sizes: list[int], numbers: int
+    lines: BowFile, header: Header, banner: bytes, sizes: list[int], numbers: int
 ) -> Rows:
     """Read the dense, pattern and symmetric kinds, which cannot be streamed by row."""
     from scipy.io import mmread

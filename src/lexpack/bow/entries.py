@@ -9,8 +9,9 @@ import numpy as np
 import pyarrow as pa
 
 from lexpack.bow.block import MAX_DIM, WHOLE_LIMIT, Block, narrowed
-from lexpack.bow.lines import NEWLINE, RETURN, SPACE, TAB, Chunk, Lines, shown
+from lexpack.bow.lines import NEWLINE, RETURN, SPACE, TAB, BowFile, shown
 from lexpack.bow.rows import Rows
+from lexpack.files.lines import Lines
 from lexpack.runtime.buffers import Array, numbers, string_array
 from lexpack.runtime.kernels import inline, kernel
 from lexpack.runtime.parallel import in_parallel
@@ -31,7 +32,7 @@ class Header:
     entries: int
     line: int
 
-    def check(self, lines: Lines) -> None:
+    def check(self, lines: BowFile) -> None:
         """Refuse sizes past the limits. Nothing is ever allocated on a header's word."""
         most_documents = min(self.entries + MAX_EMPTY, MAX_DOCUMENTS)
         if self.documents > most_documents or self.dim > MAX_DIM:
@@ -68,7 +69,7 @@ class Entries(NamedTuple):
         return Rows([self.at(np.argsort(self.documents, kind="stable")).block(0, documents)])
 
 
-def read_entries(lines: Lines, header: Header) -> Rows:
+def read_entries(lines: BowFile, header: Header) -> Rows:
     """Read the rest of a file. It streams for as long as the documents come in order."""
     header.check(lines)
     parts = _counted(in_parallel(partial(_parse, lines, header), lines), lines, header)
@@ -105,7 +106,7 @@ def _entries_of(block: Block, first: int) -> Entries:
     return Entries(np.repeat(documents, np.diff(block.offsets)), block.ids, block.weights)
 
 
-def _counted(parts: Iterable[Entries], lines: Lines, header: Header) -> Iterator[Entries]:
+def _counted(parts: Iterable[Entries], lines: BowFile, header: Header) -> Iterator[Entries]:
     total = 0
     for part in parts:
         total += len(part.ids)
@@ -119,14 +120,21 @@ def _counted(parts: Iterable[Entries], lines: Lines, header: Header) -> Iterator
         )
 
 
-def _parse(lines: Lines, header: Header, chunk: Chunk) -> Entries:
+def _parse(lines: BowFile, header: Header, chunk: Lines) -> Entries:
     room = min(chunk.count, len(chunk.content) // len(b"1 1 1\n"))
     documents, ids = np.empty(room, np.int32), np.empty(room, np.int32)
     weights = np.empty(room, np.int64)
     # Weights that are not plain whole numbers are set aside as text, for Arrow to convert.
     text, aside = np.empty(len(chunk.content), np.uint8), np.empty((3, room + 1), np.int64)
     count, others, read = _scan(
-        chunk.data, header.documents, header.dim, documents, ids, weights, text, aside
+        np.frombuffer(chunk.content, np.uint8),
+        header.documents,
+        header.dim,
+        documents,
+        ids,
+        weights,
+        text,
+        aside,
     )
     if read < chunk.count:
         raise lines.error(chunk.first + read, _explain(chunk.line(read), header))

@@ -34,7 +34,7 @@ def read_labels(path: Path, documents: int, encoding: str) -> Iterator[str]:
     found = 0
     with open_lines(path, encoding) as lines:
         for chunk in lines:
-            for number, line in enumerate(lines.text(chunk), chunk.first):
+            for number, line in enumerate(chunk.texts(), chunk.first):
                 if number <= documents:
                     yield line
                 if number <= documents or line.strip():

@@ -1,49 +1,25 @@
-"""Reading a text file as UTF-8, in runs of whole lines that kernels can take apart."""
+"""A bag-of-words file: a header of numbers, read line by line, and then blocks of lines."""
 
-import codecs
 import re
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 
-import numpy as np
-
 from lexpack.errors import InputError, option, quote
-from lexpack.runtime.buffers import Array
-from lexpack.sources.chunks import TextFile, codec_name, undecodable
+from lexpack.files.lines import Lines, codec_name, file_parts, numbered_lines
 
-CHUNK_BYTES = 2**20
-MAX_LINE_BYTES = 64 * 2**20
 NEWLINE, RETURN, SPACE, TAB = b"\n\r \t"
 _WHOLE = re.compile(rb"[0-9]{1,30}")
 
 
-@dataclass(frozen=True)
-class Chunk:
-    """`count` whole lines, each ending in LF, the first of them line `first` of the file."""
+class BowFile:
+    """An open file, and how many of its lines have been `read`."""
 
-    content: bytes
-    first: int
-    count: int
-
-    @property
-    def data(self) -> Array:
-        return np.frombuffer(self.content, np.uint8)
-
-    def line(self, index: int) -> bytes:
-        """Return one line, for a message."""
-        return self.content.split(b"\n", index + 1)[index].strip()
-
-
-class Lines:
-    """An open file, and how many of its lines have been read."""
-
-    def __init__(self, path: Path, pieces: Iterator[bytes]) -> None:
+    def __init__(self, path: Path, blocks: Iterator[Lines]) -> None:
         self.path, self.read = path, 0
-        self._chunks = self._cut(pieces)
-        self._held, self._position = b"", 0
+        self._blocks = blocks
+        self._held, self._position, self._last = b"", 0, 0
 
     def error(self, line: int, cause: str) -> InputError:
         """Return the error to raise about a line."""
@@ -51,10 +27,10 @@ class Lines:
 
     def next_line(self) -> bytes | None:
         """Read one line without the white space around it, or None at the end."""
-        if self._position == len(self._held):
-            self._held, self._position = next(self._chunks, b""), 0
-            if not self._held:
+        if self.read == self._last:
+            if (block := next(self._blocks, None)) is None:
                 return None
+            self._held, self._position, self._last = block.content, 0, self.read + block.count
         start, self._position = self._position, self._held.index(b"\n", self._position) + 1
         self.read += 1
         return self._held[start : self._position].strip()
@@ -70,41 +46,19 @@ class Lines:
                 raise self.error(self.read, f"expected {meaning}, but found {shown(line)}.{hint}")
         raise self.error(self.read + 1, f"expected {meaning}, but the file ends.")
 
-    def __iter__(self) -> Iterator[Chunk]:
+    def __iter__(self) -> Iterator[Lines]:
         """Yield the lines that are left."""
-        content = self._held[self._position :] or next(self._chunks, b"")
-        self._held, self._position = b"", 0
-        while content:
-            count = int(np.count_nonzero(np.frombuffer(content, np.uint8) == NEWLINE))
-            self.read += count
-            yield Chunk(content, self.read - count + 1, count)
-            content = next(self._chunks, b"")
-
-    def text(self, chunk: Chunk) -> list[str]:
-        """Decode a chunk's lines. Only LF and CRLF end one."""
-        try:
-            return chunk.content.decode().replace("\r\n", "\n").split("\n")[:-1]
-        except UnicodeDecodeError as error:
-            raise undecodable(self.path, error, chunk.first - 1) from None
-
-    def _cut(self, pieces: Iterator[bytes]) -> Iterator[bytes]:
-        unfinished: list[bytes] = []
-        for piece in chain([next(pieces, b"").removeprefix(codecs.BOM_UTF8)], pieces):
-            if sum(map(len, unfinished)) > MAX_LINE_BYTES:
-                raise self.error(self.read + 1, "it is longer than the limit of 64 MB.")
-            if end := piece.rfind(b"\n") + 1:
-                yield b"".join([*unfinished, memoryview(piece)[:end]])
-                unfinished = []
-            unfinished.append(piece[end:])
-        if any(unfinished):
-            yield b"".join([*unfinished, b"\n"])
+        rest = Lines(self.path, self._held[self._position :], self.read + 1, self._last - self.read)
+        for block in chain([rest] if rest.count else [], self._blocks):
+            self.read = self._last = self.read + block.count
+            yield block
 
 
 @contextmanager
-def open_lines(path: Path, encoding: str = "utf-8") -> Iterator[Lines]:
+def open_lines(path: Path, encoding: str = "utf-8") -> Iterator[BowFile]:
     """Open a plain or compressed text file."""
-    with closing(TextFile(path, codec_name(encoding)).stream(CHUNK_BYTES)) as pieces:
-        yield Lines(path, pieces)
+    with closing(file_parts(path, codec_name(encoding))) as parts:
+        yield BowFile(path, numbered_lines(parts, path))
 
 
 def shown(line: bytes) -> str:

@@ -1,7 +1,6 @@
 """GibbsLDA++'s list-of-words format: a count, then one line of words for each document."""
 
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
 from typing import IO
 
 import numpy as np
@@ -10,18 +9,16 @@ import pyarrow as pa
 from lexpack.bow.block import Block, spans
 from lexpack.bow.counting import tally
 from lexpack.bow.lines import (
-    CHUNK_BYTES,
-    MAX_LINE_BYTES,
     NEWLINE,
     RETURN,
     SPACE,
     TAB,
-    Chunk,
-    Lines,
+    BowFile,
 )
 from lexpack.bow.rows import Rows
 from lexpack.encoding.interning import Interner
 from lexpack.errors import InputError
+from lexpack.files.lines import MAX_ROW_BYTES, PART_BYTES, Lines
 from lexpack.runtime.buffers import Array, offsets_from, read_only, string_bytes
 from lexpack.runtime.intrinsics import COPY_SPARE, WINDOW, bytes_between, copy_span, trailing_zeros
 from lexpack.runtime.kernels import kernel
@@ -29,18 +26,18 @@ from lexpack.runtime.parallel import in_parallel
 from lexpack.vocab.lexicon import checked_strings, refuse_bare_string
 
 Splitter = Callable[[str], Iterable[str]]
-_TOO_LONG = MAX_LINE_BYTES + 1
+_TOO_LONG = MAX_ROW_BYTES + 1
 _SEPARATORS = 1 << SPACE | 1 << TAB | 1 << RETURN | 1 << NEWLINE
 
 
-def read_low(lines: Lines, split: Splitter | None) -> tuple[Rows, pa.Array]:
+def read_low(lines: BowFile, split: Splitter | None) -> tuple[Rows, pa.Array]:
     """Return the documents, and their words numbered in order of first appearance."""
     [documents] = lines.next_numbers(1, "the number of documents")
     chunks = _counted(lines, documents)
     if split is None:
-        parts = in_parallel(partial(_count_words, lines), chunks)
+        parts = in_parallel(_count_words, chunks)
     else:  # A user's function need not be safe in threads.
-        parts = (_count_split(lines.text(chunk), split) for chunk in chunks)
+        parts = (_count_split(chunk.texts(), split) for chunk in chunks)
     words = Interner()
     rows = Rows(
         Block(words.add_strings(own).astype(np.int32).take(block.ids), block.weights, block.offsets)
@@ -49,7 +46,7 @@ def read_low(lines: Lines, split: Splitter | None) -> tuple[Rows, pa.Array]:
     return rows, words.strings()
 
 
-def _counted(lines: Lines, documents: int) -> Iterator[Chunk]:
+def _counted(lines: BowFile, documents: int) -> Iterator[Lines]:
     """Yield the lines of the documents. Blank lines count, but for those beyond the last."""
     header = last_filled = lines.read
     for chunk in lines:
@@ -60,8 +57,8 @@ def _counted(lines: Lines, documents: int) -> Iterator[Chunk]:
         if filled := chunk.content.rstrip():
             last_filled = chunk.first + filled.count(b"\n")
         if wanted > 0:
-            end = np.flatnonzero(chunk.data == NEWLINE)[wanted - 1] + 1
-            yield Chunk(chunk.content[:end], chunk.first, wanted)
+            end = np.flatnonzero(np.frombuffer(chunk.content, np.uint8) == NEWLINE)[wanted - 1] + 1
+            yield chunk._replace(content=chunk.content[:end], count=wanted)
     if not last_filled <= header + documents <= lines.read:
         found = (last_filled if last_filled > header + documents else lines.read) - header
         raise lines.error(
@@ -71,18 +68,18 @@ def _counted(lines: Lines, documents: int) -> Iterator[Chunk]:
         )
 
 
-def _count_words(lines: Lines, chunk: Chunk) -> tuple[Block, pa.Array]:
-    room = len(chunk.content) // 2 + 1
+def _count_words(chunk: Lines) -> tuple[Block, pa.Array]:
+    data, room = np.frombuffer(chunk.content, np.uint8), len(chunk.content) // 2 + 1
     starts, ends = np.empty(room, np.int64), np.empty(room, np.int64)
     bounds = np.zeros(chunk.count + 1, np.int64)
-    _find_words(chunk.data, starts, ends, bounds)
+    _find_words(data, starts, ends, bounds)
     own = Interner(min(int(bounds[-1]) + 1, 2**14))
-    ids = own.add(chunk.data, starts[: bounds[-1]], ends[: bounds[-1]])
+    ids = own.add(data, starts[: bounds[-1]], ends[: bounds[-1]])
     words = own.strings()
     try:
         words.validate(full=True)
     except pa.ArrowInvalid:
-        lines.text(chunk)  # Raises the error that names the line.
+        chunk.texts()  # Raises the error that names the line.
         raise
     return tally(ids, bounds, len(words)), words
 
@@ -146,13 +143,13 @@ def _runs(block: Block, first: int, bounds: Array) -> Iterator[tuple[Block, int]
     block = Block(read_only(block.ids), block.weights.astype(np.int64), block.offsets)
     sizes = np.empty(len(block), np.int64)
     _measure(block.ids, block.weights, block.offsets, bounds, sizes)
-    if sizes.max() > MAX_LINE_BYTES:
+    if sizes.max() > MAX_ROW_BYTES:
         raise InputError(
             f"Document {first + int(sizes.argmax())} would be a line longer than the limit of "
             "64 MB. Write UCI or Matrix Market instead."
         )
     offsets = offsets_from(sizes)
-    for run in spans(offsets, 4 * CHUNK_BYTES):
+    for run in spans(offsets, 4 * PART_BYTES):
         yield block[run], offsets[run.stop] - offsets[run.start]
 
 

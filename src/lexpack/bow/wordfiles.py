@@ -28,7 +28,7 @@ def is_word_map(path: Path) -> bool:
 def read_words(path: Path, encoding: str) -> list[str]:
     """Return the lines of a file, without the blank ones that end it."""
     with open_lines(path, encoding) as lines:
-        words = [trimmed(line) for chunk in lines for line in lines.text(chunk)]
+        words = [trimmed(line) for chunk in lines for line in chunk.texts()]
     while words and not words[-1]:
         words.pop()
     return words

@@ -1,13 +1,13 @@
 """`lexpack predict`."""
 
-import codecs
 import json
 import sys
 from collections.abc import Iterator
 from contextlib import nullcontext
-from functools import cache
+from functools import cache, partial
+from io import BufferedReader
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 import typer
 
@@ -15,12 +15,9 @@ import lexpack
 from lexpack.cli.evaluate import DeviceOption, ModelArgument
 from lexpack.cli.options import with_options
 from lexpack.cli.terminal import JsonFlag, printable
-from lexpack.errors import InputError, option, quote
+from lexpack.errors import InputError
 from lexpack.files.opening import open_binary
 from lexpack.options import LayoutOptions
-
-_READ_SIZE = 1 << 20
-_LONGEST_LINE = 64 << 20
 
 
 @with_options(LayoutOptions)
@@ -55,6 +52,7 @@ def predict(
 def _texts(
     file: Path | None, classifier: "lexpack.Classifier", options: dict[str, Any]
 ) -> Iterator[Any]:
+    from lexpack.files.lines import PART_BYTES, codec_name, numbered_lines, utf8_parts
     from lexpack.models.tables import is_table, table_texts
 
     is_piped = file is None or str(file) == "-"
@@ -68,7 +66,10 @@ def _texts(
     else:
         with nullcontext(sys.stdin.buffer) if is_piped else open_binary(path) as stream:
             name = "standard input" if is_piped else str(path)
-            yield from _arriving_lines(stream, options.get("encoding", "utf-8"), name)
+            # `read1` gives what has arrived, and does not wait for more.
+            read = partial(cast(BufferedReader, stream).read1, PART_BYTES)
+            parts = utf8_parts(read, codec_name(options.get("encoding", "utf-8")), name)
+            yield from (lines.texts() for lines in numbered_lines(parts, name))
 
 
 def _json_lines(classifier: "lexpack.Classifier", texts: Any, top_k: int | None) -> Iterator[str]:
@@ -81,36 +82,3 @@ def _json_lines(classifier: "lexpack.Classifier", texts: Any, top_k: int | None)
         if classifier.multi_label or top_k:
             answer |= {"labels": labels, "probabilities": shares}
         yield printable(json.dumps(answer, ensure_ascii=False))
-
-
-def _arriving_lines(stream: Any, encoding: str, name: str) -> Iterator[list[str]]:
-    """Yield all the whole lines that have arrived, without waiting for more."""
-    try:
-        "".encode(encoding)
-    except (LookupError, ValueError):
-        raise InputError(f"--encoding is {quote(encoding)}; give one such as gb18030.") from None
-    decoder = codecs.getincrementaldecoder(encoding)()
-    done, unfinished, has_ended = 0, "", False
-    while not has_ended:
-        content = stream.read1(_READ_SIZE)
-        has_ended = not content
-        try:
-            text = decoder.decode(content, final=has_ended)
-        except UnicodeError as error:
-            good = error.object[: error.start] if isinstance(error, UnicodeDecodeError) else b""
-            line = done + good.decode(encoding, "replace").count("\n") + 1
-            raise InputError(
-                f"{name}, line {line}: this is not {encoding} text. "
-                f"Name its encoding with {option('encoding')}."
-            ) from None
-        unfinished += text
-        if "\n" in text or (has_ended and unfinished):
-            whole = unfinished if done else unfinished.removeprefix("\ufeff")
-            if not done and "\n" not in whole:  # Old Macs and their spreadsheets end lines so.
-                whole = whole.removesuffix("\r").replace("\r", "\n")
-            lines = whole.replace("\r\n", "\n").split("\n")
-            unfinished = lines.pop() if "\n" in text else ""
-            yield lines
-            done += len(lines)
-        elif len(unfinished) > _LONGEST_LINE:
-            raise InputError(f"{name}, line {done + 1}: it is over 64 MB. Give one text a line.")

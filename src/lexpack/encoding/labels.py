@@ -3,25 +3,20 @@
 import math
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from decimal import Decimal
 from itertools import takewhile
 
 from lexpack.encoding.fields import Label, Target
 from lexpack.errors import InputError, option, quote
 from lexpack.runtime.progress import log
+from lexpack.sources.labels import whole_number
 from lexpack.sources.model import ClassList, Sighting
 from lexpack.sources.profile import MANY_ROWS
 from lexpack.sources.reading import ambiguous
 from lexpack.sources.values import LABEL_SEPARATORS
 from lexpack.vocab.lexicon import Lexicon
 
-_WHOLE = re.compile(r"([+-]?[0-9]{1,30})(?:\.0+)?")
 _INDEX = re.compile(r"-?[0-9]{1,30}")
 _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)")
-# How NumPy's savetxt and spreadsheets can write a number.
-_EXPONENT = re.compile(r"[+-]?[0-9](\.[0-9]+)?[eE][+-][0-9]{2}")
-# How a Chinese keyboard can type one.
-_FULL_WIDTH = str.maketrans("０１２３４５６７８９－", "0123456789-")
 
 
 def number_labels(
@@ -74,20 +69,13 @@ def _cleaned(sightings: Sequence[Sighting], known: Collection[str]) -> list[str]
     names = [seen.written.strip() for seen in sightings]
     if "" in names:
         raise InputError(f"{sightings[names.index('')].place}: a label is empty. Fill it in.")
-    wholes = list(takewhile(bool, map(_whole, names)))
+    wholes = list(takewhile(bool, map(whole_number, names)))
     if len(wholes) < len(names) or set(known).issuperset(names):
         return names
-    spellings = {_whole(name): name for name in known}
+    spellings = {whole_number(name): name for name in known}
     if spellings.keys() >= set(wholes):
         return [spellings[whole] for whole in wholes]
     return wholes
-
-
-def _whole(name: str) -> str:
-    """Return a whole number without its decimals or exponent, and nothing for any other name."""
-    name = name.translate(_FULL_WIDTH)
-    match = _WHOLE.fullmatch(f"{Decimal(name):f}" if _EXPONENT.fullmatch(name) else name)
-    return match[1] if match else ""
 
 
 def _merge_case(

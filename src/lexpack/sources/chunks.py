@@ -2,7 +2,7 @@
 
 import codecs
 import re
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Generator, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
@@ -11,52 +11,27 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lexpack.errors import InputError, option, quote
-from lexpack.files.opening import is_packed, open_binary
+from lexpack.errors import InputError, option
+from lexpack.files.lines import (
+    MAX_ROW_BYTES,
+    RowEnd,
+    decode,
+    file_parts,
+    joined,
+    last_line_end,
+    too_long,
+    undecodable,
+    whole_rows,
+)
+from lexpack.files.opening import is_packed
 from lexpack.runtime.buffers import Array, pooled, read_only
 from lexpack.sources.scanning import INNER_MARK, LONE_RETURN, NOT_UTF8, inspect
 
-MAX_ROW_BYTES = 64 * 2**20
 _STEP = 2**16
 _MOST_BLANK_BYTES = 2**20
 _FILLED_LINE = re.compile(rb"\S.*\n")
 _ARRAY = re.compile(rb'(?:\xef\xbb\xbf)?\s*\[\s*[{[]\s*"')  # JSON needs no lines.
 _MARKS = re.compile(rb"(?m)^(?:\xef\xbb\xbf)+")
-
-Cutter = Callable[[bytes], int]
-"""Given bytes that begin with a row, returns where their last whole row ends, or 0."""
-
-
-def last_line_end(data: bytes) -> int:
-    return data.rfind(b"\n") + 1
-
-
-def codec_name(encoding: str) -> str:
-    """Return Python's own name for a text encoding, as `TextFile` takes it."""
-    try:
-        "".encode(encoding)
-    except (LookupError, TypeError, ValueError):
-        raise InputError(
-            f"{option('encoding')} is {quote(encoding)}; give one such as utf-8, gb18030 or cp1252."
-        ) from None
-    return codecs.lookup(encoding).name.removesuffix("-sig")
-
-
-def too_long(where: str) -> InputError:
-    return InputError(
-        f"{where}: this row is longer than the limit of {MAX_ROW_BYTES >> 20} MB. "
-        "Check the file's line ends and quotes, or cut the text into several rows."
-    )
-
-
-def undecodable(name: object, error: UnicodeDecodeError, lines_before: int = 0) -> InputError:
-    before = error.object[: error.start].decode(error.encoding, "replace")
-    line = lines_before + before.count("\n") + 1
-    return InputError(
-        f"{name}, line {line}: the bytes {quote(error.object[error.start : error.start + 4])} are "
-        f"not {error.encoding.upper()}. Name the file's encoding with {option('encoding')}, "
-        "such as gb18030 (which includes GBK), cp1252, latin-1 or utf-16."
-    )
 
 
 @dataclass(frozen=True)
@@ -81,37 +56,15 @@ class TextFile:
 
     def stream(self, step: int = _STEP, start: int = 0) -> Generator[bytes, None, None]:
         """Yield the bytes from `start` on. Those of a UTF-8 file are not checked."""
-        decoder = codecs.getincrementaldecoder(self.encoding)()
-        lines, has_more = 0, True
-        with open_binary(self.path) as file:
-            while has_more:
-                data = file.read(step)
-                has_more = bool(data)
-                if self.encoding != "utf-8":
-                    try:
-                        data = decoder.decode(data, not has_more).encode()
-                    except UnicodeDecodeError as error:
-                        raise undecodable(self.path, error, lines) from None
-                    except UnicodeError as error:
-                        raise InputError(
-                            f"{self.path}: {error}; see {option('encoding')}."
-                        ) from None
-                    lines += data.count(b"\n")
-                if start < len(data):
-                    yield data[start:].replace(b"\r", b"\n") if self.ends_with_cr else data[start:]
-                start = max(start - len(data), 0)
+        for part in file_parts(self.path, self.encoding, step):
+            if start < len(part):
+                yield part[start:].replace(b"\r", b"\n") if self.ends_with_cr else part[start:]
+            start = max(start - len(part), 0)
 
     def text(self) -> str:
         """Return a small file whole, with LF line ends and without a byte-order mark."""
-        data = bytearray()
-        for part in self.stream(2**18):
-            data += part
-            if len(data) > MAX_ROW_BYTES:
-                raise too_long(str(self.path))
-        try:
-            return data.decode("utf-8-sig").replace("\r\n", "\n")
-        except UnicodeDecodeError as error:
-            raise undecodable(self.path, error) from None
+        content = joined(self.stream(2**18), MAX_ROW_BYTES, too_long(str(self.path)))
+        return decode(content, self.path, has_option=True).replace("\r\n", "\n")
 
     def line_at(self, position: int) -> int:
         """Return the line, from 1, that holds a position. It reads the file up to there."""
@@ -123,11 +76,11 @@ class TextFile:
                 break
         return line
 
-    def chunks(self, start: int, size: int, cut: Cutter | None = None) -> Iterator["Chunk"]:
-        """Cut the file after whole lines, or where `cut` says, about every `size` bytes."""
-        if self.is_plain and cut is None:
+    def chunks(self, start: int, size: int, row_end: RowEnd | None = None) -> Iterator["Chunk"]:
+        """Divide the file after whole lines, or where `row_end` says, about every `size` bytes."""
+        if self.is_plain and row_end is None:
             return self._ranges(start, size)
-        return self._streamed(start, size, cut or last_line_end)
+        return self._streamed(start, size, row_end)
 
     def _ranges(self, start: int, size: int) -> Iterator["Chunk"]:
         total = self.path.stat().st_size
@@ -140,24 +93,13 @@ class TextFile:
                 yield Chunk(self, start, stop)
                 start = stop
 
-    def _streamed(self, start: int, size: int, cut: Cutter) -> Iterator["Chunk"]:
-        parts: list[bytes] = []
-        held, wanted = 0, size
-        for part in self.stream(size, start):
-            parts.append(part)
-            held += len(part)
-            if held < wanted:
-                continue
-            data = b"".join(parts)
-            if end := cut(data):
-                yield Chunk(self, start, start + end, None if self.is_plain else data[:end])
-            start, parts, held = start + end, [data[end:]], held - end
-            if held > MAX_ROW_BYTES:
-                raise too_long(f"{self.path}, line {self.line_at(start)}")
-            # Doubling keeps the search for the end of one long row linear.
-            wanted = max(size // 2, min(2 * held, MAX_ROW_BYTES + 1))
-        if held:
-            yield Chunk(self, start, start + held, b"".join(parts))
+    def _streamed(self, start: int, size: int, row_end: RowEnd | None) -> Iterator["Chunk"]:
+        def refusal(offset: int, first: int = start) -> InputError:
+            return too_long(f"{self.path}, line {self.line_at(first + offset)}")
+
+        for block in whole_rows(self.stream(size, start), size // 2, refusal, row_end):
+            yield Chunk(self, start, start + len(block), None if self.is_plain else block)
+            start += len(block)
 
 
 class Content(NamedTuple):
@@ -203,13 +145,13 @@ class Chunk:
     def first_line(self) -> int:
         return self.file.line_at(self.start)
 
-    def lines(self) -> "Lines":
+    def lines(self) -> "LineOrigin":
         """Return the origin in which row `i` is the chunk's line `i`."""
-        return Lines(replace(self, carried=None))
+        return LineOrigin(replace(self, carried=None))
 
 
 @dataclass(frozen=True)
-class Lines:
+class LineOrigin:
     """The origin of a chunk's lines. It counts the lines above only when asked."""
 
     chunk: Chunk

@@ -1,7 +1,9 @@
 """Whether a column holds classes. Its first rows propose that, and all of its labels confirm it."""
 
+import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from itertools import filterfalse
 
 from lexpack.errors import InputError, option, quote
@@ -12,6 +14,18 @@ from lexpack.sources.reading import Reading, ambiguous
 from lexpack.sources.values import FLAGS, LABEL_SEPARATORS, SPELLED_LIST, labels_in
 
 _MANY_CLASSES = 1000
+_WHOLE = re.compile(r"([+-]?[0-9]{1,30})(?:\.0+)?")
+# How NumPy's savetxt and spreadsheets can write a number.
+_EXPONENT = re.compile(r"[+-]?[0-9](\.[0-9]+)?[eE][+-][0-9]{2}")
+# How a Chinese keyboard can type one.
+_FULL_WIDTH = str.maketrans("０１２３４５６７８９－", "0123456789-")
+
+
+def whole_number(name: str) -> str:
+    """Return `1` for `1.0`, `1e+00` or `１`, and nothing for a label that is no whole number."""
+    name = name.translate(_FULL_WIDTH)
+    match = _WHOLE.fullmatch(f"{Decimal(name):f}" if _EXPONENT.fullmatch(name) else name)
+    return match[1] if match else ""
 
 
 def hardly_recur(counts: Mapping[str, int]) -> bool:

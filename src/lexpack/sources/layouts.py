@@ -182,30 +182,25 @@ def _quotings(
     usual = '"' if layout == "csv" or (is_csv and layout is None) else ""
     if "quote" in hints.given or not separator:
         return [_dialect(separator, usual, hints)]
-    if not usual and _is_all_quoted(head, separator, '"'):
+    if not usual and _is_quoted(head, separator, '"'):
         usual = '"'
-    rival = _dialect(separator, "'", hints)
-    has_rival = _is_all_quoted(head, separator, "'")
-    if has_rival and usual:  # Python's lists in a cell have single quotes too.
-        has_rival = _evenness(_rows(head, rival)) >= _evenness(
-            _rows(head, _dialect(separator, usual, hints))
-        )
-    return [_dialect(separator, usual, hints), *[rival] * has_rival]
+    marks = [usual, "'"] if _is_quoted(head, separator, "'") else [usual]
+    return [_dialect(separator, each, hints) for each in marks]
 
 
-def _is_all_quoted(head: Head, separator: str, mark: str) -> bool:
-    """Tell whether the first line has every field in quotes, and most others start or end so."""
-    sample = head.filled(SAMPLE_ROWS)
-    field = rf"{mark}(?:[^{mark}]|{mark}{mark}|(?<=\\){mark})*+{mark}"
-    is_first_quoted = sample and re.fullmatch(
-        rf"{field}(?:{re.escape(separator)}{field})+", sample[0]
-    )
-    is_quoted = re.compile(rf"^{mark}|{mark}$|{mark}{re.escape(separator)}").search
-    return (
-        bool(is_first_quoted or mark == "'")
-        and bool(sample)
-        and _most(sample, is_quoted, 0.5 if is_first_quoted else 0.9)
-    )
+def _is_quoted(head: Head, separator: str, mark: str) -> bool:
+    """Tell whether the first row has every field in quotes, and most others have some field so.
+
+    Single quotes are never the default, so for them it is enough that nearly every row has some.
+    """
+    if mark.encode() not in head.data:
+        return False
+    for escape in ("", "\\") if b"\\" in head.data else ("",):
+        rows = csv.Dialect(separator, mark, escape).quoted_fields(head)
+        share = sum(map(any, rows)) / max(len(rows), 1)
+        if (share >= 0.5 and len(rows[0]) > 1 and all(rows[0])) or (share >= 0.9 and mark == "'"):
+            return True
+    return False
 
 
 def _rows(head: Head, reading: Reading) -> list[list[str]]:

@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 
 from lexpack.errors import InputError, quote
+from lexpack.files.lines import MAX_ROW_BYTES, too_long
 from lexpack.runtime.buffers import Array, list_parts, number_array, string_bytes, strings_of
 from lexpack.sources import names, values
-from lexpack.sources.chunks import MAX_ROW_BYTES, too_long
 from lexpack.sources.model import Rows
 from lexpack.sources.scanning import may_be_among
 from lexpack.sources.table import Address, Cells, Pick, Piece, Plan, Table, kept

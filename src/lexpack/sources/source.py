@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from lexpack.errors import InputError, option, quote
+from lexpack.files.lines import codec_name
 from lexpack.options import ReadOptions, checked, column_keys
 from lexpack.sources.assembling import assemble
-from lexpack.sources.chunks import TextFile, codec_name, read_head
+from lexpack.sources.chunks import TextFile, read_head
 from lexpack.sources.files import ClassFolders, read_classes
 from lexpack.sources.formats.memory import rereadable
 from lexpack.sources.model import Request, Source, in_split_order

@@ -5,7 +5,6 @@ the first held-out side that still has room for it, so one frequent text cannot 
 """
 
 import functools
-import re
 from array import array
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -18,6 +17,7 @@ from lexpack.runtime.buffers import Array, list_parts, numbers
 from lexpack.runtime.kernels import kernel
 from lexpack.runtime.parallel import in_parallel
 from lexpack.sources.duplicates import hash_texts
+from lexpack.sources.labels import whole_number
 from lexpack.sources.model import Block, Request, Rows, Source, in_split_order
 from lexpack.sources.rows import take
 from lexpack.sources.values import is_list
@@ -112,9 +112,8 @@ def _labels(rows: Rows, requests: tuple[Request, ...]) -> tuple[list[str], Array
     column: pa.Array = rows.columns[names[0]]
     items, offsets = list_parts(column) if is_list(column.type) else (column, None)
     coded = items.dictionary_encode()
-    labels = [
-        re.sub(r"\.0*$", "", each.strip().casefold()) for each in coded.dictionary.to_pylist()
-    ]
+    written = (str(each).strip() for each in coded.dictionary.to_pylist())
+    labels = [whole_number(each) or each.casefold() for each in written]
     codes = numbers(coded.indices)
     if offsets is not None:
         codes = np.append(codes, len(labels))[np.where(np.diff(offsets), offsets[:-1], -1)]

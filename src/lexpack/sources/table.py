@@ -9,8 +9,9 @@ import numpy as np
 import pyarrow as pa
 
 from lexpack.errors import InputError, option
+from lexpack.files.lines import RowEnd
 from lexpack.runtime.buffers import Array, number_array
-from lexpack.sources.chunks import Chunk, Cutter, TextFile
+from lexpack.sources.chunks import Chunk, TextFile
 from lexpack.sources.model import ClassList, Kind, Origin
 from lexpack.sources.reading import Reading
 
@@ -196,9 +197,13 @@ class _ChunkPiece:
         return self.parser(self.chunk, plan)
 
 
-def chunk_pieces(file: TextFile, start: int, parser: Parser, cut: Cutter | None = None) -> Pieces:
+def chunk_pieces(
+    file: TextFile, start: int, parser: Parser, row_end: RowEnd | None = None
+) -> Pieces:
     """Return the `pieces` of a table that is a text file from `start` on."""
-    return lambda plan, size: (_ChunkPiece(each, parser) for each in file.chunks(start, size, cut))
+    return lambda plan, size: (
+        _ChunkPiece(each, parser) for each in file.chunks(start, size, row_end)
+    )
 
 
 def rows_per_piece(sample: Sequence[Sequence[Any]], size: int) -> int:

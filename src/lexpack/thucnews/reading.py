@@ -1,6 +1,6 @@
 """The scripts' files: a text, a tab and an integer on each line."""
 
-import re
+import codecs
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,11 +9,11 @@ import pyarrow.compute as pc
 
 from lexpack.encoding.pieces import first_positions, pieces_of
 from lexpack.errors import InputError, quote
-from lexpack.files.opening import open_binary
+from lexpack.files.lines import decode, file_parts
 from lexpack.files.paths import local_path
 from lexpack.options import StrPath
 from lexpack.runtime.buffers import Array, list_parts, number_array, string_array, string_bytes
-from lexpack.vocab.lines import decode
+from lexpack.sources.labels import whole_number
 
 # Exactly what `str.strip` removes.
 _WHITESPACE = "".join(filter(str.isspace, map(chr, range(0x3001))))
@@ -59,8 +59,7 @@ class _Lines(NamedTuple):
 
 def _read_lines(path: StrPath) -> _Lines:
     """Cut each line that is not blank at its last tab, and strip its two ends."""
-    with open_binary(local_path(path)) as file:
-        content = file.read().removeprefix(b"\xef\xbb\xbf")
+    content = b"".join(file_parts(local_path(path), size=2**26)).removeprefix(codecs.BOM_UTF8)
     if b"\r" in content:  # The scripts open files in text mode, where a lone CR ends a line too.
         content = content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     ends = np.flatnonzero(np.frombuffer(content, np.uint8) == ord("\n"))
@@ -90,7 +89,7 @@ def _labels(lines: _Lines, classes: int, path: StrPath) -> Array:
     values = []
     for label, row in zip(distinct.to_pylist(), first_positions(ids), strict=True):
         try:
-            values.append(int(re.sub(r"\.0+$", "", label)))
+            values.append(int(whole_number(label.strip()) or label))
         except ValueError:
             values.append(-1)
         if not 0 <= values[-1] < classes:

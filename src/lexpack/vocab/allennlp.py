@@ -9,15 +9,14 @@ from pathlib import Path, PurePosixPath
 from typing import IO
 
 from lexpack.errors import ConflictError, InputError, option, quote
+from lexpack.files.lines import decode, split_lines
 from lexpack.files.opening import open_archive
 from lexpack.files.replacing import replacing
 from lexpack.vocab.lexicon import Lexicon
 from lexpack.vocab.lines import (
-    decode,
     join_lines,
     read_whole,
     refuse_repeats,
-    split_lines,
     unwritable,
 )
 from lexpack.vocab.native import parse_object

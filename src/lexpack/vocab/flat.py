@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from lexpack.errors import InputError, option, quote
+from lexpack.files.lines import decode, split_lines
 from lexpack.runtime.buffers import (
     Array,
     list_parts,
@@ -19,7 +20,7 @@ from lexpack.runtime.buffers import (
 )
 from lexpack.runtime.progress import log
 from lexpack.vocab.lexicon import PAD, UNK, Lexicon
-from lexpack.vocab.lines import decode, join_lines, refuse_repeats, split_lines, unwritable
+from lexpack.vocab.lines import join_lines, refuse_repeats, unwritable
 
 USUAL = {
     "pad_token": (PAD, "[PAD]", "@@PADDING@@", "<pad>"),

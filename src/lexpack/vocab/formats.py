@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 from lexpack.errors import ConflictError, InputError, check_choice, option, quote
+from lexpack.files.lines import decode, split_lines
 from lexpack.files.opening import is_archive, open_binary, plain_name
 from lexpack.files.replacing import replacing
 from lexpack.runtime.progress import log
@@ -11,7 +12,7 @@ from lexpack.store.manifest import stored_kind
 from lexpack.store.reading import Stored
 from lexpack.vocab import allennlp, flat, native
 from lexpack.vocab.lexicon import Lexicon
-from lexpack.vocab.lines import decode, read_whole, split_lines
+from lexpack.vocab.lines import read_whole
 from lexpack.vocab.stored import read_vocabulary
 from lexpack.vocab.vocabulary import Vocabulary
 

@@ -1,40 +1,21 @@
 """Text files with one token a line."""
 
-import re
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 from typing import IO
 
 from lexpack.errors import InputError, quote
+from lexpack.files.lines import decode, joined, split_lines
 from lexpack.files.opening import open_binary
 
 MAX_FILE_SIZE = 2**30
-_LINE_END = re.compile(r"\r?\n")
 
 
 def read_whole(file: IO[bytes], where: object) -> bytes:
     """Read a vocabulary file, unless it unpacks to far more than any vocabulary holds."""
-    pieces = []
-    while piece := file.read(2**22):
-        pieces.append(piece)
-        if len(pieces) * 2**22 > MAX_FILE_SIZE:
-            raise InputError(f"{where} holds more than 1 GiB, which is too much for a vocabulary.")
-    return b"".join(pieces)
-
-
-def decode(content: bytes, where: object) -> str:
-    """Return UTF-8 as text, without its byte-order mark."""
-    try:
-        return content.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{where}, line {line}, is not UTF-8. Save the file as UTF-8.") from None
-
-
-def split_lines(text: str) -> list[str]:
-    """Split at LF or CRLF and nowhere else, so that U+2028 or a lone space can be a token."""
-    lines = _LINE_END.split(text) if "\r" in text else text.split("\n")
-    return lines if lines[-1] else lines[:-1]
+    refusal = InputError(f"{where} holds more than 1 GiB, which is too much for a vocabulary.")
+    return joined(iter(partial(file.read, 2**22), b""), MAX_FILE_SIZE, refusal)
 
 
 def join_lines(tokens: Iterable[str]) -> bytes:

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from lexpack.errors import DamagedError, InputError
+from lexpack.files.lines import decode
 from lexpack.vocab.lexicon import Lexicon
-from lexpack.vocab.lines import decode
 
 _FORMAT = "lexpack-vocabulary"
 _VERSION = 1

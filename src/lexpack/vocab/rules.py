@@ -134,7 +134,7 @@ def _checked(name: str, value: Any) -> Any:
 
 def _word_list(name: str, value: Any) -> tuple[str, ...]:
     is_path = isinstance(value, str | os.PathLike) and name != "pretrained"
-    if is_path and os.path.isfile(value):  # noqa: PTH113 (pathlib raises for a very long string)
+    if is_path and os.path.isfile(local_path(value)):  # noqa: PTH113 (pathlib raises for a very long string)
         value = read_words(local_path(value))
     if isinstance(value, str) or not isinstance(value, Collection):
         remedy = (

@@ -24,7 +24,7 @@ _TABBED_REMARK = rf"{_REMARK}|#[^\t]*$|\d+[-.]\d+(?:\t[^\t]*){{9}}$"
 _LAST_BREAK = re.compile(rb"(?s).*\n[ \t\r]*\n")
 
 
-def _cut(data: bytes) -> int:
+def _last_sentence_end(data: bytes) -> int:
     return found.end() if (found := _LAST_BREAK.match(data)) else 0
 
 
@@ -156,7 +156,7 @@ def open_conll(head: Head, reading: Reading, hints: Hints) -> Table:
         reading,
         _UNIVERSAL if _is_universal(rows) else header,
         [[[row[at] for row in each] for each in sentences] for at in range(width)],
-        chunk_pieces(head.file, 0, _Sentences(separator, width), _cut),
+        chunk_pieces(head.file, 0, _Sentences(separator, width), _last_sentence_end),
         head.file.size_from(0),
         has_own_names=True,
     )

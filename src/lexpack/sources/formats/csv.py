@@ -8,11 +8,12 @@ import numpy as np
 import pyarrow as pa
 
 from lexpack.errors import InputError, option, quote
+from lexpack.files.lines import last_line_end
 from lexpack.runtime.buffers import Array, read_only
 from lexpack.runtime.intrinsics import WINDOW, bytes_between, trailing_zeros
 from lexpack.runtime.kernels import inline, kernel
 from lexpack.runtime.spans import copy_spans, gather
-from lexpack.sources.chunks import Chunk, Head, last_line_end
+from lexpack.sources.chunks import Chunk, Head
 from lexpack.sources.headers import with_header
 from lexpack.sources.profile import columns_of, usual_width
 from lexpack.sources.reading import Hints, Reading, ambiguous
@@ -165,11 +166,22 @@ class Dialect:
             data = copy_spans(data, np.append(0, drops + 1), np.append(drops, len(data))).values
         return _Records(data, fields, records[:, 0], records[:, 1], records[:-1, 2], records[:, 3])
 
-    def cut(self, data: bytes) -> int:
+    def row_end(self, data: bytes) -> int:
         """Return where the last whole record ends."""
         if not any(mark and mark.encode() in data for mark in (self.quote, self.escape)):
             return last_line_end(data)
         return self._scan(np.frombuffer(data, np.uint8))[3]
+
+    def quoted_fields(self, head: Head) -> list[list[bool]]:
+        """Tell for each field of the first records whether quotes enclose all of it."""
+        records, mark = self.parse(np.frombuffer(head.clean, np.uint8)), ord(self.quote)
+        rows = np.flatnonzero(records.states != _BLANK)[:SAMPLE_ROWS].tolist()
+        starts = records.spans[: records.firsts[rows[-1] + 1] if rows else 0, 0]
+        are_opened = ((starts > 0) & (records.data[starts - 1] == mark)).tolist()
+        firsts, are_sound = records.firsts, (records.states == 0).tolist()
+        return [
+            [e and are_sound[at] for e in are_opened[firsts[at] : firsts[at + 1]]] for at in rows
+        ]
 
     def first_rows(self, head: Head) -> list[tuple[list[str], int, int]]:
         """Return the first records that are not blank, each with its line and the next one's."""
@@ -275,7 +287,7 @@ def open_csv(head: Head, reading: Reading, hints: Hints) -> Table:
             {**reading, "header": header is not None},
             header,
             columns_of(below, width),
-            chunk_pieces(head.file, start, _Parser(dialect, width), dialect.cut),
+            chunk_pieces(head.file, start, _Parser(dialect, width), dialect.row_end),
             head.file.size_from(start),
             is_certain=2 * sum(len(row) == width for row in below) >= len(below),
         )

@@ -13,9 +13,10 @@ import numpy as np
 import pyarrow as pa
 
 from lexpack.errors import InputError, quote
+from lexpack.files.lines import MAX_ROW_BYTES, too_long, undecodable
 from lexpack.runtime.buffers import Array
 from lexpack.sources import names
-from lexpack.sources.chunks import MAX_ROW_BYTES, Chunk, Head, too_long, undecodable
+from lexpack.sources.chunks import Chunk, Head
 from lexpack.sources.formats.arrow import is_sound
 from lexpack.sources.formats.memory import keys_of, open_rows, record_cells
 from lexpack.sources.reading import Hints, narrowed
