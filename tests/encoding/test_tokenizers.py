@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import lexpack
-from lexpack.encoding.interning import _key
+from lexpack.runtime.interner import _key
 from lexpack.runtime.kernels import kernel
 
 AWKWARD = (

@@ -11,8 +11,8 @@ from sklearn.svm import LinearSVC
 
 import lexpack
 from lexpack import Classifier, Lexicon
+from lexpack.models.calibration import Calibration
 from lexpack.models.linear import fitting, svm, training
-from lexpack.models.linear.calibration import Calibration
 from lexpack.models.linear.features import BUCKETS, FeatureIndex, Hasher, small_blocks
 from lexpack.models.linear.weights import Weights
 from lexpack.runtime.buffers import Ragged

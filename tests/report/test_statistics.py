@@ -4,6 +4,7 @@ import json
 import math
 from collections import Counter, defaultdict
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -89,7 +90,7 @@ def test_every_figure(dev, train, test, max_length, max_size):
 
 @given(ROWS, ROWS)
 def test_equal_hashes_are_not_proof(monkeypatch, train, test):
-    monkeypatch.setattr(repeats, "_hash_rows", lambda *arguments: None)
+    monkeypatch.setattr(repeats, "row_hashes", lambda corpus, *_: np.zeros(len(corpus), np.uint64))
     monkeypatch.setattr(repeats, "_PAIRS_AT_ONCE", 4)
     source = {"train": [("a", "x"), *train], "test": test}
     assert_matches_a_plain_count(lexpack.build(source, tokenizer="char"), 3)

@@ -19,6 +19,10 @@ def write(tmp_path):
     return write
 
 
+def as_written(column):
+    return [str(cell) if isinstance(cell, int) else cell for cell in column.to_pylist()]
+
+
 @pytest.fixture
 def read():
     """Read a split as tuples, in large and in tiny blocks that have been through pickle."""
@@ -30,7 +34,7 @@ def read():
                 row
                 for block in chosen.blocks(size)
                 for columns in [pickle.loads(pickle.dumps(block)).read().columns.values()]
-                for row in zip(*(column.to_pylist() for column in columns), strict=True)
+                for row in zip(*(as_written(column) for column in columns), strict=True)
             ]
             for size in (2**21, 24)
         )

@@ -155,3 +155,9 @@ def test_a_stream_that_changes_its_order_is_read_once():
     generator = random.Random(0)
     data = lexpack.build(Shuffling(), dev=0.1, test=0.2, tokenizer="word", count_splits=SIDES)
     assert len({tuple(row["input_ids"]) for side in data.values() for row in side}) == len(ROWS)
+
+
+def test_rows_that_are_parsed_again_get_the_same_sides(divide, monkeypatch):
+    expected = divide(ROWS)
+    monkeypatch.setattr("lexpack.sources.splitting._KEPT_BYTES", 100)
+    assert divide(ROWS) == expected

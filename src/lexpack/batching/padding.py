@@ -13,9 +13,10 @@ from lexpack.batching import filling
 from lexpack.batching.columns import Column
 from lexpack.batching.devices import mover
 from lexpack.batching.ngrams import MOST_BUCKETS, fill_ngrams
-from lexpack.batching.spans import LENGTH, Cells, Found, find_all
+from lexpack.batching.order import Order
+from lexpack.batching.spans import LENGTH, Cells, Found, find_rows
 from lexpack.errors import InputError, check_choice, check_whole
-from lexpack.runtime.buffers import narrowest
+from lexpack.runtime.buffers import Ragged, narrowest
 
 # What torch's and Hugging Face's losses ignore.
 NO_TAG = -100
@@ -211,4 +212,17 @@ def pad(batch: pa.RecordBatch, columns: Collection[Column], **options: Unpack[Pa
 
 def pad_cells(cells: Mapping[Column, Cells], count: int, **options: Unpack[PadOptions]) -> Batch:
     """Pad all `count` rows of some columns."""
-    return next(Padder(tuple(cells), **options)(find_all(cells, count), (0, count)))
+    return next(Padder(tuple(cells), **options)(find_rows(cells, np.arange(count)), (0, count)))
+
+
+def pad_by_length(
+    ids: Ragged, column: Column, max_tokens: int, **options: Unpack[PadOptions]
+) -> Iterator[Batch]:
+    """Pad rows of tokens into batches of similar length. `include=["rows"]` says which is which."""
+    cells = Cells(ids.values.astype(narrowest(column.size)), ids.offsets.astype(np.int32))
+    padder = Padder((column,), **options)
+    widths = cells.lengths().clip(1, min(padder.limit, 2**31 - 1))
+    order = Order(None, shuffle=False, bucket=True, max_tokens=max_tokens, drop_last=False)
+    plan = order.plan(len(widths), lambda: widths, 0, 0)
+    rows, bounds = plan.select(np.arange(len(plan)))
+    return padder(find_rows({column: cells}, rows), bounds)

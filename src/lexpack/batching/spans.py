@@ -131,9 +131,9 @@ def _spans(column: Column, layouts: Array, starts: Array, rows: Array, shards: A
     return spans
 
 
-def find_all(cells: Mapping[Column, Cells], count: int) -> Found:
-    """Find the `count` rows of some columns that are not in shards. Their offsets are trusted."""
-    rows, zeros = np.arange(count), np.zeros(max(count, 1), np.int64)
+def find_rows(cells: Mapping[Column, Cells], rows: Array) -> Found:
+    """Find rows in columns that are not in shards. The positions and offsets are trusted."""
+    zeros = np.zeros(max(len(rows), 1), np.int64)
     spans = {
         column.name: _spans(column, np.array([each.layout(column)]), zeros, rows, zeros)
         for column, each in cells.items()

@@ -16,10 +16,10 @@ from lexpack.bow.lines import (
     BowFile,
 )
 from lexpack.bow.rows import Rows
-from lexpack.encoding.interning import Interner
 from lexpack.errors import InputError
 from lexpack.files.lines import MAX_ROW_BYTES, PART_BYTES, Lines
 from lexpack.runtime.buffers import Array, offsets_from, read_only, string_bytes
+from lexpack.runtime.interner import Interner
 from lexpack.runtime.intrinsics import COPY_SPARE, WINDOW, bytes_between, copy_span, trailing_zeros
 from lexpack.runtime.kernels import kernel
 from lexpack.runtime.parallel import in_parallel

@@ -92,8 +92,8 @@ class Words(Mapping[int, str]):
 
 def without_specials(lexicon: Lexicon, others: Iterable[int] = ()) -> tuple[Lexicon, Array]:
     """Drop padding, unknown and `others`. Also return the new id of each old one, or -1."""
-    kept = np.ones(len(lexicon), bool)
-    kept[[id for id in (lexicon.pad_id, lexicon.unk_id, *others) if id is not None]] = False
+    kept = lexicon.is_ordinary()
+    kept[list(others)] = False
     new_ids = np.where(kept, np.cumsum(kept) - 1, -1).astype(np.int32)
     return Lexicon(lexicon.strings.take(number_array(np.flatnonzero(kept)))), new_ids
 
@@ -101,7 +101,7 @@ def without_specials(lexicon: Lexicon, others: Iterable[int] = ()) -> tuple[Lexi
 def lexicon_of(words: Any) -> Lexicon:
     """Take words in id order, or a mapping of id to word or of word to id."""
     if isinstance(words, Lexicon):
-        if (words.pad_id, words.unk_id) != (None, None):
+        if words.special_ids:
             raise InputError(
                 "This lexicon has padding or unknown tokens, so its ids are not those of bow(). "
                 "Give bow().id2word for those ids, or the lexicon's .tokens for its own."

@@ -11,11 +11,11 @@ from lexpack.dataset.recipe import Recipe
 from lexpack.dataset.tasks import Scanned, TypeCounts
 from lexpack.encoding.arrays import Numbering
 from lexpack.encoding.fields import Target, Text
-from lexpack.encoding.interning import Interner
 from lexpack.encoding.labels import counted_from, number_labels
 from lexpack.encoding.lookup import Numberer
 from lexpack.encoding.pretrained import Pretrained
 from lexpack.runtime.buffers import Array, Ragged
+from lexpack.runtime.interner import Interner
 from lexpack.sources.model import Sighting
 from lexpack.vocab.counts import Counts
 from lexpack.vocab.lexicon import Lexicon
@@ -215,5 +215,5 @@ def _with_counts(
             np.add.at(counts, table.values, total.counts.repeat(np.diff(table.offsets)))
         else:
             np.add.at(counts, table, total.counts)
-    counts[[each for each in (lexicon.pad_id, lexicon.unk_id) if each is not None]] = 0
+    counts[lexicon.special_ids] = 0
     return Lexicon(lexicon.strings, counts=counts, pad_id=lexicon.pad_id, unk_id=lexicon.unk_id)

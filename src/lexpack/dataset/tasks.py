@@ -17,37 +17,28 @@ from lexpack.batching.columns import Column, schema_of
 from lexpack.encoding.arrays import Numbering, finish, scan
 from lexpack.encoding.fields import Field
 from lexpack.encoding.pieces import Pieces, count_rows, count_types, first_positions
-from lexpack.errors import DamagedError, InputError
+from lexpack.errors import InputError
 from lexpack.runtime.buffers import Array, Ragged
 from lexpack.sources.model import Block, Origin
 from lexpack.store.manifest import FileEntry
 from lexpack.store.shards import write_shard
+from lexpack.store.spill import Spill
 
 
 class Held:
     """Arrays that wait for the second pass: in memory or, given a folder, in a new file there."""
 
     def __init__(self, arrays: Sequence[Array], folder: Path | None) -> None:
-        self._path = path = folder / f"{secrets.token_hex(8)}.waiting" if folder else None
-        self._arrays = () if path else arrays
-        self._shapes = [(array.dtype, len(array)) for array in arrays]
-        if path:
-            with path.open("wb") as file:
-                file.writelines(array.data for array in arrays)
+        self._spill = Spill(arrays, folder) if folder else None
+        self._arrays = () if folder else arrays
 
     def get(self) -> Sequence[Array]:
-        if self._path is None:
-            return self._arrays
-        with self._path.open("rb") as file:
-            arrays = [np.fromfile(file, dtype, count) for dtype, count in self._shapes]
-        if [(array.dtype, len(array)) for array in arrays] != self._shapes:
-            raise DamagedError(f"{self._path} was cut short during the build. Build again.")
-        return arrays
+        return self._spill.arrays() if self._spill else self._arrays
 
     def discard(self) -> None:
         self._arrays = ()
-        if self._path:
-            self._path.unlink()
+        if self._spill:
+            self._spill.discard()
 
 
 class TypeCounts(NamedTuple):

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from lexpack.encoding.interning import Interner
 from lexpack.encoding.pieces import Pieces, compact
 from lexpack.runtime.buffers import Array, pooled, string_bytes
+from lexpack.runtime.interner import Interner
 from lexpack.runtime.intrinsics import WINDOW, bytes_between, decode, trailing_zeros
 from lexpack.runtime.kernels import inline, kernel
 

@@ -6,7 +6,6 @@ import pyarrow as pa
 from lexpack.batching.columns import Column
 from lexpack.encoding.arrays import Numbering
 from lexpack.encoding.fields import Text
-from lexpack.encoding.interning import Interner
 from lexpack.encoding.pretrained import Pretrained
 from lexpack.encoding.tokenizers import Tokenizer
 from lexpack.errors import InputError, quote
@@ -43,7 +42,7 @@ class Numberer:
         self.head, self.tail = ends_of(field, lexicon)
         if isinstance(self.tokenizer, Pretrained):
             return
-        self.interner = Interner.of(lexicon.strings)
+        self.interner = lexicon.interner
         self.final = np.arange(len(lexicon) + 1)
         reserved = [
             each for each in (*self.head, *self.tail, lexicon.pad_id, -1) if each is not None

@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import DTypeLike
 
-from lexpack.encoding.interning import Interner
-from lexpack.runtime.buffers import Array, Ragged, list_parts, pooled
+from lexpack.runtime.buffers import Array, Ragged, list_parts, numbers, pooled, strings_of
+from lexpack.runtime.interner import Interner
 from lexpack.runtime.intrinsics import COPY_SPARE, copy_span, load_word, store_word
 from lexpack.runtime.kernels import inline, kernel
 from lexpack.runtime.spans import copy_spans
@@ -37,14 +37,20 @@ def compact(ids: Array, types: int) -> Array:
 
 
 def pieces_of(array: pa.Array) -> Pieces:
-    """Intern an Arrow array of lists of strings, or of one string a row."""
+    """Intern an Arrow array of lists of strings, or of one string or integer a row."""
     if is_list(array.type):
         strings, offsets = list_parts(array)
     else:
         strings, offsets = array, np.arange(len(array) + 1)
     interner = Interner()
-    ids = interner.add_strings(strings)
-    return Pieces(compact(ids, len(interner)), offsets.astype(np.int64), interner.strings())
+    if pa.types.is_integer(strings.type):  # Only the distinct numbers are spelled.
+        values = numbers(strings)
+        bounds = np.arange(len(values) + 1) * values.itemsize
+        ids = interner.add(values.view(np.uint8), bounds[:-1], bounds[1:])
+        types = strings_of(map(str, values[first_positions(ids)].tolist()))
+    else:
+        ids, types = interner.add_strings(strings), interner.strings()
+    return Pieces(compact(ids, len(types)), offsets.astype(np.int64), types)
 
 
 def count_types(pieces: Pieces) -> Array:

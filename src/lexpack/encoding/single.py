@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 
 from lexpack.encoding.cutting import cut_span
-from lexpack.encoding.interning import find_span
 from lexpack.encoding.lookup import Numberer
 from lexpack.encoding.lowering import case_table, lower_span
 from lexpack.encoding.pretrained import Pretrained
 from lexpack.encoding.tokenizers import RULES, Tokenizer
 from lexpack.encoding.wordpiece import match_span
 from lexpack.runtime.buffers import Array
+from lexpack.runtime.interner import find_span
 from lexpack.runtime.intrinsics import WINDOW
 from lexpack.runtime.kernels import inline, kernel, specialised
 

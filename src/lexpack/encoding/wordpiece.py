@@ -14,9 +14,9 @@ import pyarrow as pa
 
 from lexpack.encoding.characters import character_table
 from lexpack.encoding.cutting import ALONE, MAY_OPEN_LITERAL, SEPARATOR, Cutter
-from lexpack.encoding.interning import Interner, find_span
 from lexpack.encoding.pieces import take_rows
 from lexpack.runtime.buffers import Array, Ragged, offsets_from, string_bytes
+from lexpack.runtime.interner import find_span
 from lexpack.runtime.intrinsics import decode
 from lexpack.runtime.kernels import inline, kernel
 from lexpack.runtime.parallel import in_parallel
@@ -68,7 +68,7 @@ class WordPiece:
         self.cutter = Cutter(character_table(*_ROLES), added)
         lowercase = bool(definition["normalizer"]["lowercase"])
         unk_id = int(definition["model"]["vocab"][definition["model"]["unk_token"]])
-        self.model = (self.cutter.roles, lowercase, unk_id, *Interner.of(lexicon.strings).table)
+        self.model = (self.cutter.roles, lowercase, unk_id, *lexicon.interner.table)
 
     def encode(self, pieces: pa.Array, library: Callable[[list[str]], Ragged]) -> Ragged:
         """Return the ids of each piece, asking `library` for those that are not plain."""

@@ -1,15 +1,26 @@
-"""Turning margins into probabilities, by a slope and an offset fitted to held-out rows."""
+"""Temperature scaling: scores to probabilities, by a line that is fitted to held-out rows."""
 
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from lexpack.models.linear.fitting import NEVER
 from lexpack.runtime.buffers import Array
 
-_TYPICAL = np.array([3.0, 0.0])
-_PULL = 0.5  # Towards the typical values, which then decide where rows are too few to.
+NEVER = -100.0  # The score of a label that no training row has.
+
+_ROWS, _MOST_SCORES = 2_000, 1 << 20
+_PULL = 0.5  # The strength of a prior on the usual line. It decides where rows are few.
 _LEAST_SLOPE = 0.1  # Above zero, so that labels keep their order.
+
+
+def rows_needed(classes: int) -> int:
+    """Return how many held-out rows a fit should have."""
+    return min(_ROWS, max(_MOST_SCORES // classes, 1))
+
+
+def sample_rows(rows: int, classes: int, seed: int) -> Array:
+    """Return the ascending positions of as many random rows as a fit needs."""
+    return np.sort(np.random.default_rng(seed).permutation(rows)[: rows_needed(classes)])
 
 
 class Calibration(NamedTuple):
@@ -20,7 +31,9 @@ class Calibration(NamedTuple):
     multi_label: bool
 
     @classmethod
-    def fit(cls, scores: Array, truth: Array, *, multi_label: bool) -> Self:
+    def fit(
+        cls, scores: Array, truth: Array, *, multi_label: bool, usual_slope: float = 3.0
+    ) -> Self:
         """Maximise the likelihood of `truth`, booleans shaped like `scores`, by Newton's method."""
         is_possible = scores > NEVER / 2
         if multi_label:
@@ -28,11 +41,12 @@ class Calibration(NamedTuple):
         else:
             rows = (truth & is_possible).any(axis=1)
             scores, truth = scores[rows], truth[rows]
-        line = _TYPICAL.copy()
+        usual = np.array([usual_slope, 0.0])
+        line = usual.copy()
         for _ in range(50):
             chances = cls(float(line[0]), float(line[1]), multi_label)(scores)
             errors, weighted = chances - truth, chances * scores
-            gradient = np.array([(errors * scores).sum(), errors.sum()]) + _PULL * (line - _TYPICAL)
+            gradient = np.array([(errors * scores).sum(), errors.sum()]) + _PULL * (line - usual)
             if multi_label:
                 rest = 1 - chances
                 cross = (weighted * rest).sum()

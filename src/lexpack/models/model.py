@@ -1,19 +1,19 @@
 """What `Classifier` asks of a model, and what it gives one to train on."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self
+from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
 
-if TYPE_CHECKING:
-    from lexpack.dataset.corpus import Corpus
-    from lexpack.encoding.encoder import Encoder
-    from lexpack.options import ModelOptions
-    from lexpack.runtime.buffers import Array, Ragged
+from lexpack.dataset.corpus import Corpus
+from lexpack.dataset.hashes import row_hashes
+from lexpack.encoding.encoder import Encoder
+from lexpack.models.targets import Targets
+from lexpack.options import ModelOptions
+from lexpack.runtime.buffers import Array, Ragged
+from lexpack.sources.splitting import divide
 
 _MOST_HELD_OUT = 10_000
 
@@ -41,19 +41,37 @@ class Task:
     seed: int
     checkpoint: Path | None
 
+    def held_out(self, most: int, folds: int = 1) -> list[Array]:
+        """Return the rows of some tenths of `train`: up to `folds`, and about `most` rows in all.
+
+        They are chosen as `dev` is: stratified, and with duplicates together. None is empty, so a
+        few rows may give none.
+        """
+        size = min(len(self.train) // 10, most)
+        if not size:
+            return []
+        shares, targets = (
+            [size / len(self.train)] * min(most // size, folds),
+            Targets.of(self.train),
+        )
+        strata = np.zeros(len(self.train), np.uint32)
+        strata[targets.rows[::-1]] = targets.labels[::-1] + 1
+        sides = divide(row_hashes(self.train, self.seed), strata, shares)
+        return list(filter(len, (np.flatnonzero(sides == at + 1) for at in range(len(shares)))))
+
     def split(self) -> tuple[Corpus, Corpus]:
         """Return the rows to learn from and the rows to stop on. Neither is empty.
 
-        Without a dev split, a random tenth of `train` is held out, up to 10,000 rows. Fewer than
-        ten rows serve as both.
+        Without a dev split, a tenth of `train` is held out, up to 10,000 rows. If none can be, the
+        training rows serve as both.
         """
         if self.dev is not None:
             return self.train, self.dev
-        held = min(len(self.train) // 10, _MOST_HELD_OUT)
-        if not held:
-            return self.train, self.train
-        rows = np.random.default_rng(self.seed).permutation(len(self.train))
-        return self.train.take(np.sort(rows[held:])), self.train.take(np.sort(rows[:held]))
+        for held in self.held_out(_MOST_HELD_OUT):
+            return self.train.take(np.delete(np.arange(len(self.train)), held)), self.train.take(
+                held
+            )
+        return self.train, self.train
 
 
 class Model(Protocol):

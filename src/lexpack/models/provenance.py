@@ -11,33 +11,14 @@ import numpy as np
 
 from lexpack.dataset.corpus import Corpus
 from lexpack.dataset.dataset import Dataset
-from lexpack.runtime.buffers import Array, read_only
-from lexpack.runtime.intrinsics import mix
-from lexpack.runtime.kernels import kernel
+from lexpack.dataset.hashes import row_hashes
+from lexpack.runtime.buffers import Array
 
 Splits = Mapping[str, Corpus]
 
 _HELD_OUT = ("dev", "test")
 # So few that about a fifth of all other texts match too. Only a share of many rows can be told.
 _FILTER_BITS_A_ROW = 4
-
-
-@kernel
-def _hash_rows(ids: Array, offsets: Array, hashes: Array) -> None:
-    for row in range(len(hashes)):
-        state = np.uint64(1)
-        for each in ids[offsets[row] : offsets[row + 1]]:
-            state = mix(state + np.uint64(each))
-        hashes[row] = state
-
-
-def row_hashes(corpus: Corpus) -> Array:
-    """Return a uint64 for each row, which is equal where the token ids are."""
-    hashes = np.empty(len(corpus), np.uint64)
-    for start, (ids, offsets) in zip(corpus.shards.starts, corpus.blocks(), strict=False):
-        own = hashes[start : start + len(offsets) - 1]
-        _hash_rows(read_only(ids.astype(np.uint32, copy=False)), read_only(offsets), own)
-    return hashes
 
 
 def _digest(*hashes: Array) -> str:

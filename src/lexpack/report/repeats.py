@@ -6,18 +6,18 @@ place, so a collision never joins two rows and no text is copied.
 
 import secrets
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from lexpack.batching.columns import Column
 from lexpack.batching.spans import ADDRESS, LENGTH
 from lexpack.dataset.corpus import Corpus
+from lexpack.dataset.hashes import row_hashes
 from lexpack.runtime.buffers import Array, narrowest, offsets_from
 from lexpack.runtime.intrinsics import array_at, load_word
-from lexpack.runtime.kernels import inline, kernel
+from lexpack.runtime.kernels import kernel
 
-_SPREAD = np.uint64(0x9E3779B97F4A7C15)
 _PAIRS_AT_ONCE = 2**15
 
 
@@ -70,13 +70,8 @@ def starts_of(corpora: Sequence[Corpus]) -> Array:
 def _candidates(corpora: Sequence[Corpus], columns: Sequence[Column]) -> tuple[Array, Array]:
     """Return the rows that share a hash, sorted by it, and their hashes."""
     # No result depends on the seed. Drawing it stops a file from being made to collide.
-    keys = np.full(sum(map(len, corpora)), secrets.randbits(64), np.uint64)
-    for column in columns:
-        row = 0
-        for corpus in corpora:
-            for ids, offsets in corpus.blocks(column.name):
-                _hash_rows(ids.view(np.uint8), offsets, ids.itemsize, keys[row:])
-                row += len(offsets) - 1
+    seed, names = secrets.randbits(64), [column.name for column in columns]
+    keys = np.concatenate([row_hashes(corpus, seed, names) for corpus in corpora])
     # The row's position takes the low bits: a plain sort is far quicker than an argsort.
     bits = len(keys).bit_length()
     keys <<= bits
@@ -99,25 +94,6 @@ def _spans(corpora: Sequence[Corpus], column: Column, rows: Array) -> Array:
             found = corpus.finder.find(rows[inside] - start).spans[column.name]
             spans[inside] = found.reshape(len(inside), 4)  # Addresses must never be broadcast.
     return spans
-
-
-@inline
-def _mix(state: Any, word: Any) -> Any:
-    state = (state ^ word) * _SPREAD
-    state = (state ^ state >> np.uint64(32)) * _SPREAD
-    return state ^ state >> np.uint64(29)
-
-
-@kernel
-def _hash_rows(data: Array, offsets: Array, item_size: int, hashes: Array) -> None:
-    for row in range(len(offsets) - 1):
-        position, end = offsets[row] * item_size, offsets[row + 1] * item_size
-        state = _mix(hashes[row], np.uint64(end - position))
-        while position + 8 <= end:
-            state = _mix(state, load_word(data, position))
-            position += 8
-        kept = (np.uint64(1) << np.uint64(8 * (end - position))) - np.uint64(1)
-        hashes[row] = _mix(state, load_word(data, position) & kept)
 
 
 @kernel

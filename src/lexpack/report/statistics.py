@@ -88,8 +88,7 @@ def _text_statistics(data: Dataset, column: Column, max_length: int | None) -> d
     unknown = {
         name: 0 if lexicon.unk_id is None else int(counts[name][lexicon.unk_id]) for name in data
     }
-    specials = [each for each in (lexicon.pad_id, lexicon.unk_id) if each is not None]
-    coverage = _coverage(counts, specials)
+    coverage = _coverage(counts, lexicon.special_ids)
     return {
         name: {
             "tokens": int(counts[name].sum()),

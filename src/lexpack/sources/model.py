@@ -20,7 +20,7 @@ class Request:
     Attributes:
         name: the field's name, under which `Rows.columns` holds the result.
         kind: `text` reads as strings, or as lists of strings where the source has tokens; `label`
-            as strings; `labels` and `tags` as lists of strings.
+            as strings or integers; `labels` and `tags` as lists of strings.
         columns: header names or positions. Several text columns are joined by a space. With none,
             the source chooses.
         is_flexible: a `label` may turn out to be several labels, or tags.

@@ -98,7 +98,7 @@ class TableBlock:
             column = values.convert(raw, pick.kind, cells.origin, pick.flagged, reject)
             if pick.kind == "text":
                 _check_size(column, cells)
-            elif pick.kind == "label":
+            elif pick.kind == "label" and not pa.types.is_integer(column.type):
                 _check_order(next(iter(columns.values()), None), column, cells, self.plan)
             elif pick.kind == "tags":
                 for row in _uneven_rows(column, columns):
@@ -160,7 +160,7 @@ def without_headers(cells: Cells, plan: Plan) -> Cells:
     known = names.TEXT.union(names.LABEL, names.METADATA, plan.header, own)
     arrays, is_copy = {}, np.ones(len(cells), bool)
     for at in sorted(cells.columns, key=plan.is_text):  # Labels rule out most rows most quickly.
-        arrays[at] = array_at(cells, Address(at), lambda row, fault: None)
+        arrays[at] = array_at(cells, Address(at), lambda row, fault: None, is_text=True)
         is_copy &= may_be_among(arrays[at], known)
         if not is_copy.any():
             return cells

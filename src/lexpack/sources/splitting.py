@@ -6,8 +6,9 @@ the first held-out side that still has room for it, so one frequent text cannot 
 
 import functools
 from array import array
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain, islice
 
 import numpy as np
 import pyarrow as pa
@@ -24,6 +25,7 @@ from lexpack.sources.values import is_list
 
 _SIDES = ("train", "test", "dev")
 _ROWS_AT_ONCE = 2**16
+_KEPT_BYTES = 2**27
 
 
 def divide(keys: Array, strata: Array, shares: Sequence[float]) -> Array:
@@ -123,23 +125,40 @@ def _labels(rows: Rows, requests: tuple[Request, ...]) -> tuple[list[str], Array
     return [labels[code] for code in present[order]], np.argsort(order)[codes]
 
 
+@dataclass(frozen=True)
+class _Parsed:
+    """A block that has been read."""
+
+    rows: Rows
+    size: int
+
+    def read(self) -> Rows:
+        return self.rows
+
+
 def _survey(
     blocks: Iterator[Block], requests: tuple[Request, ...], shares: Mapping[str, float], seed: int
-) -> list[Array]:
-    """Read the blocks, and return for each the position in `_SIDES` of each of its rows."""
+) -> tuple[list[Array], list[Block]]:
+    """Read the blocks, and return for each the position in `_SIDES` of each of its rows.
 
-    def read(block: Block) -> tuple[Array, list[str], Array]:
+    It also returns the first blocks as they were parsed, so that they need not be parsed again.
+    """
+
+    def read(block: Block) -> tuple[_Parsed, Array, list[str], Array]:
         rows = block.read()
-        return _keys(rows, requests, seed), *_labels(rows, requests)
+        return _Parsed(rows, block.size), _keys(rows, requests, seed), *_labels(rows, requests)
 
     numbered: dict[str, int] = {}
     # These grow in place, where joining NumPy arrays would hold all rows twice.
     keys, strata, ends = array("Q"), array("I"), []
-    for block_keys, labels, codes in in_parallel(read, blocks):
+    kept, room = list[Block](), _KEPT_BYTES
+    for parsed, block_keys, labels, codes in in_parallel(read, blocks):
         known = [numbered.setdefault(each, len(numbered)) for each in labels]
         keys.frombytes(block_keys.tobytes())
         strata.frombytes(np.array(known, np.uint32)[codes].tobytes())
         ends.append(len(keys))
+        if (room := room - parsed.size) >= 0:
+            kept.append(parsed)
     if not keys:
         raise InputError("The source has no rows to split.")
     wanted = [shares.get(side, 0) for side in _SIDES[1:]]
@@ -150,7 +169,7 @@ def _survey(
                 f"{option(side)} is {shares[side]}, which takes none of the {len(sides):,} rows: "
                 "equal texts stay together, and each class keeps a row in train. Give more."
             )
-    return np.split(sides, ends[:-1])
+    return np.split(sides, ends[:-1]), kept
 
 
 @dataclass(frozen=True)
@@ -181,7 +200,8 @@ def check_shares(shares: Mapping[str, float]) -> None:
 def set_aside(source: Source, shares: Mapping[str, float], seed: int) -> Source:
     """Return the source with these shares of its `train` split as further splits.
 
-    The first use of any of them reads `train` once more, and holds 13 bytes a row meanwhile.
+    The first use of any of them reads `train`, and holds 13 bytes a row meanwhile. The
+    first 128 MB are parsed only then, and kept. Each split parses any others again.
     """
     for name in shares:
         if name in source.splits:
@@ -189,16 +209,17 @@ def set_aside(source: Source, shares: Mapping[str, float], seed: int) -> Source:
     if "train" not in source.splits or all(each.kind != "text" for each in source.requests):
         raise InputError("Only a train split with a text can be divided.")
     train, requests, seed = source.splits["train"], source.requests, int(seed)
-    sides = functools.cache(lambda size: _survey(train.blocks(size), requests, shares, seed))
+    survey = functools.cache(lambda size: _survey(train.blocks(size), requests, shares, seed))
 
-    def blocks_of(side: str) -> Callable[[int], Iterator[Block]]:
-        return lambda size: (
-            _SideBlock(block, side, own)
-            for own, block in zip(sides(size), train.blocks(size), strict=False)
-        )
+    def blocks_of(side: str, size: int) -> Iterator[Block]:
+        sides, kept = survey(size)
+        blocks = chain(kept, islice(train.blocks(size), len(kept), None))
+        return (_SideBlock(block, side, own) for own, block in zip(sides, blocks, strict=False))
 
     splits = {**source.splits}
-    splits |= {side: replace(train, blocks=blocks_of(side)) for side in ("train", *shares)}
+    splits |= {
+        e: replace(train, blocks=functools.partial(blocks_of, e)) for e in ("train", *shares)
+    }
     notes = [
         f"{side}: {share * 100:g}% of train, with seed {seed}." for side, share in shares.items()
     ]

@@ -122,7 +122,7 @@ def is_flag_dict(cell: Any) -> bool:
 
 
 def column_of(cells: Sequence[Any], reject: Reject, *, is_text: bool = False) -> pa.Array:
-    """Copy Python values into an array of strings or, if any is a list, of lists of strings."""
+    """Copy Python values into an array of integers or strings or, if any is a list, of lists."""
     with suppress(TypeError, UnicodeEncodeError):
         return strings_of(cells)
     kinds = set(map(type, cells))
@@ -130,6 +130,9 @@ def column_of(cells: Sequence[Any], reject: Reject, *, is_text: bool = False) ->
         with suppress(TypeError, UnicodeEncodeError):
             return token_lists(cells)
     if all(issubclass(kind, int | np.integer) for kind in kinds):
+        with suppress(OverflowError):
+            if not is_text and bool not in kinds:
+                return number_array(np.fromiter(cells, np.int64, len(cells)))
         return strings_of(map(str, cells))
     if not is_text:
         cells = [[k for k, v in e.items() if v] if is_flag_dict(e) else e for e in cells]
@@ -178,6 +181,8 @@ def convert(
     columns: Sequence[pa.Array], kind: Kind, origin: Origin, flagged: Sequence[str], reject: Reject
 ) -> pa.Array:
     """Return the columns as one array without nulls, in the form that `kind` has."""
+    if kind == "label" and pa.types.is_integer(columns[0].type) and not columns[0].null_count:
+        return columns[0]
     first, *others = arrays = [spelled(column, origin) for column in columns]
     if others:
         if any(is_list(column.type) for column in arrays):

@@ -4,20 +4,12 @@ from collections.abc import Generator
 
 import numpy as np
 
-from lexpack.encoding.interning import Interner
 from lexpack.errors import InputError, quote
 from lexpack.runtime.buffers import Array
 from lexpack.vectors.reading import Block, VectorFile
 from lexpack.vocab.lexicon import Lexicon
 
 _SHOWN_WORDS = 5
-
-
-def ordinary_ids(lexicon: Lexicon) -> Array:
-    """Mark the ids that stand for text: all but padding and unknown."""
-    is_ordinary = np.ones(len(lexicon), np.bool_)
-    is_ordinary[[each for each in (lexicon.pad_id, lexicon.unk_id) if each is not None]] = False
-    return is_ordinary
 
 
 class Matcher:
@@ -33,7 +25,6 @@ class Matcher:
         self.duplicates = 0
         self._file = file
         self._lexicon = lexicon
-        self._interner = Interner.of(lexicon.strings)
         self._first_words: list[str] = []
         self._too_wide: dict[int, InputError] = {}
 
@@ -60,7 +51,7 @@ class Matcher:
         return chosen, ids[chosen]
 
     def _find(self, block: Block, ends: Array) -> Array:
-        ids = self._interner.find(block.data, block.rows.starts, ends)
+        ids = self._lexicon.interner.find(block.data, block.rows.starts, ends)
         if self._lexicon.pad_id is not None:
             ids[ids == self._lexicon.pad_id] = -1
         return ids
@@ -79,7 +70,7 @@ class Matcher:
         for token_id, error in self._too_wide.items():
             if not self.found[token_id]:
                 raise error
-        is_ordinary = ordinary_ids(self._lexicon)
+        is_ordinary = self._lexicon.is_ordinary()
         if not (self.found & is_ordinary).any():
             shown = self._lexicon.decode(np.flatnonzero(is_ordinary)[:_SHOWN_WORDS])
             raise InputError(

@@ -11,7 +11,7 @@ from lexpack.options import StrPath
 from lexpack.runtime.buffers import Array
 from lexpack.runtime.parallel import map_ordered, threads
 from lexpack.runtime.progress import log
-from lexpack.vectors.matching import Matcher, ordinary_ids
+from lexpack.vectors.matching import Matcher
 from lexpack.vectors.parsing import fill_rows
 from lexpack.vectors.reading import open_vectors
 from lexpack.vectors.saved import write_matrix
@@ -41,19 +41,19 @@ class Vectors:
     @property
     def coverage(self) -> float:
         """The share of distinct tokens that the file has, from 0 to 1."""
-        return float(self.found[ordinary_ids(self.lexicon)].mean())
+        return float(self.found[self.lexicon.is_ordinary()].mean())
 
     @property
     def token_coverage(self) -> float | None:
         """That share with each token weighted by its count; None for a lexicon without counts."""
-        counts = self.lexicon.counts * ordinary_ids(self.lexicon)
+        counts = self.lexicon.counts * self.lexicon.is_ordinary()
         return float(counts[self.found].sum() / counts.sum()) if counts.any() else None
 
     def missing(self, limit: int | None = 10) -> list[tuple[str, int]]:
         """Return the most frequent tokens that the file lacks, with their counts."""
         if limit is not None:
             check_whole("limit", limit, 0)
-        ids = np.flatnonzero(~self.found & ordinary_ids(self.lexicon))
+        ids = np.flatnonzero(~self.found & self.lexicon.is_ordinary())
         ids = ids[np.argsort(-self.lexicon.counts[ids], kind="stable")[:limit]]
         return list(zip(self.lexicon.decode(ids), self.lexicon.counts[ids].tolist(), strict=True))
 

@@ -118,10 +118,7 @@ def _respelled(lexicon: Lexicon, specials: object) -> Lexicon:
 def write(vocab: Mapping[str, Lexicon], folder: Path) -> None:
     """Write a folder that AllenNLP loads with its default options, and with the same ids."""
     files = {_file_name(name, vocab): _dump(name, lexicon) for name, lexicon in vocab.items()}
-    record = {
-        name: [lexicon.tokens[id_] for id_ in (lexicon.pad_id, lexicon.unk_id) if id_ is not None]
-        for name, lexicon in vocab.items()
-    }
+    record = {name: lexicon.decode(lexicon.special_ids) for name, lexicon in vocab.items()}
     patterns = [p for p in UNPADDED if not any(record[n] and matches(n, [p]) for n in vocab)]
     patterns += [name for name in vocab if not record[name] and not matches(name, patterns)]
     files |= {_PATTERNS: join_lines(patterns), _RECORD: json.dumps(record).encode()}

@@ -92,8 +92,7 @@ def choose(
 
 def append(base: Lexicon, other: Lexicon) -> Lexicon:
     """Return `base`, followed by the ordinary tokens that only `other` has, in their order."""
-    ordinary = np.ones(len(other), bool)
-    ordinary[[each for each in (other.pad_id, other.unk_id) if each is not None]] = False
+    ordinary = other.is_ordinary()
     tokens = tuple(token for token, is_kept in zip(other, ordinary, strict=True) if is_kept)
     held = None if other.document_counts is None else other.document_counts[ordinary]
     counts = Counts(strings_of(tokens), other.counts[ordinary], held, other.documents)

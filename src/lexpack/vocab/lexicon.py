@@ -4,14 +4,17 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property, partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import ArrayLike
 
 from lexpack.errors import InputError, check_whole, quote
-from lexpack.runtime.buffers import Array, numbers, read_only, strings_of
+from lexpack.runtime.buffers import Array, read_only, strings_of
+
+if TYPE_CHECKING:
+    from lexpack.runtime.interner import Interner
 
 PAD = "<PAD>"
 UNK = "<UNK>"
@@ -101,7 +104,25 @@ class Lexicon(Mapping[str, int]):
 
     def find(self, strings: pa.Array) -> Array:
         """Return the int64 id of each string of an Arrow array, or -1. Makes no Python strings."""
-        return positions(strings, self.strings)
+        return self.interner.find_strings(strings)
+
+    @cached_property
+    def interner(self) -> "Interner":
+        """The tokens as a hash table that kernels can search. It is made when first used."""
+        from lexpack.runtime.interner import Interner  # Opening a dataset needs no Numba.
+
+        return Interner.of(self.strings)
+
+    @property
+    def special_ids(self) -> list[int]:
+        """The ids of padding and unknown, where it has them."""
+        return [each for each in (self.pad_id, self.unk_id) if each is not None]
+
+    def is_ordinary(self) -> Array:
+        """Return a new mask of the ids that stand for text: all but padding and unknown."""
+        mask = np.ones(len(self), np.bool_)
+        mask[self.special_ids] = False
+        return mask
 
     def __getitem__(self, token: str) -> int:
         return self._ids[token]
@@ -146,19 +167,6 @@ def checked_strings(tokens: Iterable[str]) -> pa.Array:
     except TypeError:
         wrong = next(token for token in tokens if not isinstance(token, str))
         raise InputError(f"A token must be a string, and {quote(wrong)} is not.") from None
-
-
-def positions(strings: pa.Array, among: pa.Array) -> Array:
-    """Return where each string first occurs in `among`, or -1."""
-    import pyarrow.compute as pc
-
-    found = pc.index_in(strings, value_set=among)
-    # Reading the buffers, since `fill_null` would import pandas.
-    places = numbers(found).astype(np.int64)
-    if found.null_count:
-        validity = np.frombuffer(found.buffers()[0], np.uint8)
-        places[np.unpackbits(validity, count=len(found), bitorder="little") == 0] = -1
-    return places
 
 
 def _numbered(tokens: list[str]) -> dict[str, int]:

@@ -1,5 +1,8 @@
 """Choosing a lexicon from counts."""
 
+from collections.abc import Iterable
+from functools import partial
+
 import numpy as np
 import pyarrow as pa
 
@@ -8,7 +11,7 @@ from lexpack.runtime.buffers import Array, read_only, string_bytes, strings_of
 from lexpack.runtime.kernels import kernel
 from lexpack.runtime.spans import gather
 from lexpack.vocab.counts import Counts
-from lexpack.vocab.lexicon import Lexicon, positions
+from lexpack.vocab.lexicon import Lexicon
 from lexpack.vocab.rules import Rules
 
 _BUCKETS = 1024
@@ -25,13 +28,8 @@ def select(counts: Counts, rules: Rules, base: Lexicon | None = None) -> tuple[L
     """
     before, after = _specials(rules, base)
     pad_id, unk_id = before.pad_id, before.unk_id
-    reserved = [
-        lexicon.strings[each].as_py()
-        for lexicon in (before, after)
-        for each in (lexicon.pad_id, lexicon.unk_id)
-        if each is not None
-    ]
-    spelled = _spelling(counts.tokens, reserved)
+    reserved = {e.strings[at].as_py() for e in (before, after) for at in e.special_ids}
+    spelled = _among(counts.tokens, reserved)
     order = _chosen(counts, rules, spelled)
     added = strings_of(token for token in _additions(rules) if token not in reserved)
 
@@ -40,7 +38,7 @@ def select(counts: Counts, rules: Rules, base: Lexicon | None = None) -> tuple[L
         added = _take(added, np.flatnonzero(base.find(added) < 0))
     counted = _take(counts.tokens, order)
     if len(added):
-        added = _take(added, np.flatnonzero(positions(added, counted) < 0))
+        added = _take(added, np.flatnonzero(Lexicon(counted).find(added) < 0))
     strings = pa.concat_arrays([before.strings, counted, added, after.strings])
     if len(after):
         unk_id, pad_id = len(strings) - 2, len(strings) - 1
@@ -48,9 +46,9 @@ def select(counts: Counts, rules: Rules, base: Lexicon | None = None) -> tuple[L
     ids = np.full(len(counts.tokens), unk_id or 0, np.uint32)
     ids[order] = np.arange(len(before), len(before) + len(order), dtype=np.uint32)
     # Counted tokens may also be in the base, or among the additions.
-    for first_id, listed in ((0, base.strings if base else ()), (len(before) + len(order), added)):
-        if len(listed):
-            places = positions(counts.tokens, listed)
+    for first_id, listed in ((0, base), (len(before) + len(order), Lexicon(added))):
+        if listed:
+            places = listed.find(counts.tokens)
             if unk_id is not None:
                 places[spelled] = -1
             ids[places >= 0] = first_id + places[places >= 0]
@@ -100,17 +98,9 @@ def _specials(rules: Rules, base: Lexicon | None) -> tuple[Lexicon, Lexicon]:
     return nothing, Lexicon([rules.unk_token, rules.pad_token], unk_id=0, pad_id=1)
 
 
-def _spelling(strings: pa.Array, words: list[str]) -> Array:
-    """Return where a few words are among many strings, without hashing the strings."""
-    data, offsets = string_bytes(strings)
-    lengths = np.diff(offsets)
-    found = [np.zeros(0, np.intp)]
-    for word in map(str.encode, words):
-        places = np.flatnonzero(lengths == len(word))
-        for position, byte in enumerate(word):
-            places = places[data[offsets[places] + position] == byte]
-        found.append(places)
-    return np.concatenate(found)
+def _among(strings: pa.Array, words: Iterable[str]) -> Array:
+    """Tell which strings are among some distinct words."""
+    return Lexicon(strings_of(words)).find(strings) >= 0
 
 
 def _chosen(counts: Counts, rules: Rules, spelled: Array) -> Array:
@@ -118,11 +108,8 @@ def _chosen(counts: Counts, rules: Rules, spelled: Array) -> Array:
     if not rules.padded:
         return _descending(counts.counts, np.ones(len(counts.tokens), bool))
 
-    def among(words: tuple[str, ...]) -> Array:
-        return positions(counts.tokens, strings_of(words)) >= 0
-
-    occurs = counts.counts > 0
-    occurs[spelled] = False
+    among = partial(_among, counts.tokens)
+    occurs = (counts.counts > 0) & ~spelled
     allowed, frequent, scores = occurs.copy(), counts.counts >= rules.min_count, counts.counts
     if rules.needs_document_counts:
         if counts.document_counts is None:

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from lexpack.encoding.encoder import Encoder
-from lexpack.models.linear.calibration import Calibration
+from lexpack.models.calibration import Calibration, rows_needed, sample_rows
 from lexpack.models.linear.features import BUCKETS, FeatureIndex, Hasher, small_blocks
 from lexpack.models.linear.fitting import Problem
 from lexpack.models.linear.training import fit_all, hashed
@@ -19,25 +19,12 @@ from lexpack.options import ModelOptions
 from lexpack.runtime.buffers import Array, Ragged, narrowest
 from lexpack.runtime.parallel import in_parallel
 
-# Calibration wants about this many rows, and takes no more than this many scores.
-_CALIBRATION_ROWS = 2_000
-_CALIBRATION_SCORES = 1 << 20
 _LEAST_BULK = 1 << 15  # Fewer tokens than this do not repay threads.
 
 
 def _passes(rows: int) -> int:
     """Return how many passes reach the accuracy of many more. Larger corpora need fewer."""
     return 4 if rows > 100_000 else 6 if rows > 2_000 else 12
-
-
-def _held_out(rows: int, most: int, seed: int) -> list[Array]:
-    """Return up to three random tenths of the rows, as many as give `most` rows in all."""
-    size = min(rows // 10, most)
-    if not size:
-        return []
-    folds = min(most // size, 3)
-    chosen = np.random.default_rng(seed).choice(rows, (folds, size), replace=False)
-    return list(np.sort(chosen))
 
 
 @dataclass(frozen=True)
@@ -67,20 +54,19 @@ class FastText:
         """Learn from every training row. Dev rows, or side fits without some rows, calibrate it."""
         hasher = Hasher.of(lexicon_of("input_ids", task.train.encoder))
         targets, rows = Targets.of(task.train), len(task.train)
-        most = min(_CALIBRATION_ROWS, max(_CALIBRATION_SCORES // task.classes, 1))
-        folds = [] if task.dev is not None else _held_out(rows, most, task.seed)
-        with hashed(task.train, hasher) as (index, features):
-            positives = targets.by_label(task.classes)
-            problem = Problem(features, index.buckets, np.arange(rows), positives, task.multi_label)
-            passes = options.get("epochs", _passes(rows))
-            weights, *side_fits = fit_all(
-                [problem, *map(problem.without, folds)], passes=passes, seed=task.seed
-            )
+        most = rows_needed(task.classes)
+        folds = [] if task.dev is not None else task.held_out(most, folds=3)
+        index, features = hashed(task.train, hasher)
+        positives = targets.by_label(task.classes)
+        problem = Problem(features, index.buckets, np.arange(rows), positives, task.multi_label)
+        passes = options.get("epochs", _passes(rows))
+        problems = [problem, *map(problem.without, folds)]
+        weights, *side_fits = fit_all(problems, passes=passes, seed=task.seed)
 
         trials = [(task.train, *each) for each in zip(folds, side_fits, strict=True)]
         if task.dev is not None:
-            shuffled = np.random.default_rng(task.seed).permutation(len(task.dev))
-            trials, targets = [(task.dev, np.sort(shuffled[:most]), weights)], Targets.of(task.dev)
+            trials = [(task.dev, sample_rows(len(task.dev), task.classes, task.seed), weights)]
+            targets = Targets.of(task.dev)
         scores = [np.zeros((0, task.classes), np.float32)]
         truth = [np.zeros((0, task.classes), np.bool_)]
         for corpus, held, fitted in trials:

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from lexpack.models.calibration import NEVER
 from lexpack.models.linear.features import KIND_SHIFT
 from lexpack.models.linear.lanes import LANES
 from lexpack.models.linear.svm import separate
@@ -18,8 +19,6 @@ from lexpack.models.linear.weights import Weights
 from lexpack.runtime.buffers import Array, Ragged
 from lexpack.runtime.kernels import kernel
 from lexpack.runtime.parallel import map_ordered
-
-NEVER = -100.0  # The intercept of a label that no training row has.
 
 _KIND_VALUES = np.array([1, 1, 0.5, 0.5])  # Tokens, pairs, skipping pairs, pieces.
 _PRIOR_ROWS = 3  # A feature's labels are smoothed as if this many typical rows had it too.

@@ -1,6 +1,5 @@
 """Training: hashing a corpus once, fitting it, and measuring the fit on held-out rows."""
 
-import tempfile
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
@@ -20,6 +19,7 @@ from lexpack.runtime.intrinsics import prefetch
 from lexpack.runtime.kernels import kernel
 from lexpack.runtime.parallel import cores, in_parallel
 from lexpack.runtime.progress import track
+from lexpack.store.spill import Spill
 
 _MOST_FEATURES = 1 << 20
 _MOST_THREADS = 8  # Each holds 64 bytes for every feature and for every row.
@@ -43,23 +43,22 @@ def _commonest(counts: Array) -> Array:
     return used.astype(np.uint32)
 
 
-@contextmanager
-def hashed(corpus: Corpus, hasher: Hasher) -> Iterator[tuple[FeatureIndex, Ragged]]:
-    """Give the features worth keeping, and those of each row, in a mapped temporary file."""
+def hashed(corpus: Corpus, hasher: Hasher) -> tuple[FeatureIndex, Ragged]:
+    """Return the features worth keeping, and those of each row, in a mapped temporary file."""
     counts, lengths = np.zeros(BUCKETS, np.uint16), []
-    blocks = chain.from_iterable(map(small_blocks, corpus.blocks()))
-    with tempfile.TemporaryFile() as file:
+
+    def counted() -> Iterator[Array]:
+        blocks = chain.from_iterable(map(small_blocks, corpus.blocks()))
         with track("Hashing n-grams", len(corpus)) as advance:
             for block in in_parallel(hasher, blocks):
                 _count(block.values, counts)
-                file.write(block.values.data)
                 lengths.append(np.diff(block.offsets))
+                yield block.values
                 advance(len(lengths[-1]))
-        file.flush()
-        index = FeatureIndex(_commonest(counts))
-        del counts
-        buckets = np.asarray(np.memmap(file, np.uint32, "r+"))
-        yield index, index.renumber(Ragged(buckets, offsets_from(np.concatenate(lengths))))
+
+    buckets = Spill(counted()).content().view(np.uint32)
+    index = FeatureIndex(_commonest(counts))
+    return index, index.renumber(Ragged(buckets, offsets_from(np.concatenate(lengths))))
 
 
 @contextmanager

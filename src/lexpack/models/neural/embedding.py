@@ -10,7 +10,6 @@ from lexpack.errors import InputError, option
 from lexpack.options import ModelOptions
 from lexpack.runtime.buffers import Array
 from lexpack.runtime.progress import log
-from lexpack.vectors.matching import ordinary_ids
 from lexpack.vectors.matrix import Vectors, draw_missing, load_vectors
 from lexpack.vectors.saved import SUFFIXES, read_matrix
 from lexpack.vocab.lexicon import Lexicon
@@ -27,7 +26,7 @@ def settings_for_vectors(options: ModelOptions) -> dict[str, Any]:
     if not _has_matrix(options):
         return {"lowercase": True, "max_size": _MOST_TOKENS}
     lexicon = _matrix_lexicon(options)
-    tokens = lexicon.decode(np.flatnonzero(ordinary_ids(lexicon)))
+    tokens = lexicon.decode(np.flatnonzero(lexicon.is_ordinary()))
     settings: dict[str, Any] = {"lowercase": not has_capitals(tokens), "max_size": _MOST_TOKENS}
     if all(len(token) == 1 for token in tokens):
         settings["tokenizer"] = "char"
@@ -81,7 +80,7 @@ def _aligned(lexicon: Lexicon, options: ModelOptions, seed: int) -> Vectors:
             "the vocabulary that the matrix was made for."
         )
     rows = np.array([theirs.get(token, -1) for token in lexicon.tokens])
-    found = (rows >= 0) & ordinary_ids(lexicon)
+    found = (rows >= 0) & lexicon.is_ordinary()
     if not found.any():
         raise InputError(f"{vocab_path} has none of the data's tokens. Is the tokenizer the same?")
     aligned = np.where(found[:, None], matrix[rows], np.float32(0))

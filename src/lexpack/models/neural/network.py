@@ -6,17 +6,16 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 import torch
 from torch import Tensor, nn
 
-from lexpack.batching.columns import Column, schema_of
+from lexpack.batching.columns import Column
+from lexpack.batching.padding import Batch, pad_by_length
 from lexpack.dataset.corpus import Corpus
 from lexpack.encoding.encoder import Encoder
 from lexpack.errors import InputError, check_whole, option, quote
-from lexpack.runtime.buffers import Array, Ragged, list_array, narrowest, number_array
+from lexpack.runtime.buffers import Array, Ragged
 from lexpack.runtime.progress import log
-from lexpack.store.shards import Shards
 
 _SHORTEST_DEFAULT_LENGTH = 128
 _TOKENS_SCORED_AT_ONCE = 8192
@@ -71,20 +70,20 @@ class Network(nn.Module):
         except RuntimeError as error:
             raise ValueError("the weights do not fit the settings") from error
 
-    def score(self, corpus: Corpus) -> Iterator[tuple[dict[str, Tensor], Tensor]]:
-        """Yield batches of rows of like length, with their positions, and each batch's logits."""
-        self.eval()
+    def score(self, corpus: Corpus) -> Iterator[tuple[Batch, Tensor]]:
+        """Yield a corpus in batches of similar length, each with its logits."""
+        options: Any = {"max_length": self.max_length, "device": self.device}
         for batch in corpus.batches(
-            None,
-            max_tokens=_TOKENS_SCORED_AT_ONCE,
-            max_length=self.max_length,
-            bucket=True,
-            include=["rows"],
-            device=self.device,
+            None, max_tokens=_TOKENS_SCORED_AT_ONCE, bucket=True, **options
         ):
-            with torch.no_grad():
-                logits = self(batch["input_ids"], batch["attention_mask"])
-            yield batch, logits
+            yield batch, self.logits(batch)
+
+    def logits(self, batch: Batch) -> Tensor:
+        """Return a batch's logits, without dropout or gradients."""
+        if self.training:
+            self.eval()
+        with torch.no_grad():
+            return self.forward(batch["input_ids"], batch["attention_mask"])
 
 
 class NetworkModel:
@@ -95,14 +94,13 @@ class NetworkModel:
         self._encoder = encoder
 
     def probabilities(self, ids: Ragged) -> Array:
-        network, encoder = self.network, self._encoder
-        column = text_column(encoder)
-        values = number_array(ids.values.astype(narrowest(column.size), copy=False))
-        schema = schema_of((column,))
-        rows = pa.RecordBatch.from_arrays([list_array(values, ids.offsets)], schema=schema)
-        corpus = Corpus("texts", Shards(schema, [rows]), (column,), encoder.vocab, lambda: encoder)
-        result = np.empty((len(corpus), network.output.out_features), np.float32)
-        for batch, logits in network.score(corpus):
+        network, column = self.network, text_column(self._encoder)
+        result = np.empty((len(ids.offsets) - 1, network.output.out_features), np.float32)
+        options: Any = {"max_length": network.max_length, "device": network.device}
+        for batch in pad_by_length(
+            ids, column, _TOKENS_SCORED_AT_ONCE, include=["rows"], **options
+        ):
+            logits = network.logits(batch)
             shares = logits.sigmoid() if network.multi_label else logits.softmax(1)
             result[batch["rows"].cpu().numpy()] = shares.cpu().numpy()
         return result

@@ -11,6 +11,7 @@ import torch
 
 from lexpack.dataset.corpus import Corpus
 from lexpack.errors import InputError, option
+from lexpack.models.calibration import Calibration, sample_rows
 from lexpack.models.model import Task
 from lexpack.models.neural.checkpoint import arrays_checksum, read_checkpoint, write_checkpoint
 from lexpack.models.neural.learner import Learner, Recipe, total_loss
@@ -20,7 +21,7 @@ from lexpack.runtime.progress import log, track
 from lexpack.store.manifest import json_checksum
 
 # Raise this when the state or the meaning of a step changes: older runs then start over.
-_CHECKPOINT_VERSION = 1
+_CHECKPOINT_VERSION = 2
 _MOST_STEPS_BETWEEN_CHECKS = 1000
 _MOST_SECONDS_BETWEEN_CHECKPOINTS = 300
 _PATIENCE_CHECKS = 4
@@ -53,17 +54,20 @@ def fit(network: Network, task: Task, recipe: Recipe) -> None:
         ) from error
     network.load_arrays(run.best)
     if recipe.smoothing and not task.multi_label:
-        _sharpen(network, run.dev)
+        _scale_temperature(network, run.dev, task.seed)
 
 
-def _sharpen(network: Network, dev: Corpus) -> None:
-    """Undo the doubt that smoothed labels teach, by the scale of logits that suits dev best."""
-    scales = np.linspace(1, 2, 21)
-    losses = np.zeros(len(scales))
-    for batch, logits in network.score(dev):
-        losses += [float(total_loss(logits * scale, batch["labels"])) for scale in scales]
+def _scale_temperature(network: Network, dev: Corpus, seed: int) -> None:
+    """Scale the output layer, because label smoothing makes a network underconfident."""
+    classes = network.output.out_features
+    batches = list(network.score(dev.take(sample_rows(len(dev), classes, seed))))
+    scores = torch.cat([logits for _, logits in batches]).cpu().numpy()
+    truth = torch.cat([batch["labels"] for batch, _ in batches]).cpu().numpy()
+    line = Calibration.fit(
+        scores, truth[:, None] == np.arange(classes), multi_label=False, usual_slope=1.5
+    )
     for parameter in network.output.parameters():
-        parameter.detach().mul_(scales[losses.argmin()])
+        parameter.detach().mul_(min(max(line.slope, 1), 2))
 
 
 def _measure(network: Network, dev: Corpus, smoothing: float) -> tuple[float, float]:

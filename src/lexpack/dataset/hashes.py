@@ -1,0 +1,42 @@
+"""A hash of each row's ids. Stored models depend on it, so it is part of their format."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from lexpack.dataset.corpus import Corpus
+from lexpack.runtime.buffers import Array
+from lexpack.runtime.intrinsics import load_word
+from lexpack.runtime.kernels import inline, kernel
+
+_SPREAD = np.uint64(0x9E3779B97F4A7C15)
+
+
+def row_hashes(corpus: Corpus, seed: int = 0, columns: Sequence[str] = ("input_ids",)) -> Array:
+    """Return a uint64 for each row. Rows with equal ids in these columns have equal hashes."""
+    hashes = np.full(len(corpus), seed % 2**64, np.uint64)
+    for column in columns:
+        for start, (ids, offsets) in zip(corpus.shards.starts, corpus.blocks(column), strict=False):
+            _hash_rows(ids.view(np.uint8), offsets, ids.itemsize, hashes[start:])
+    return hashes
+
+
+@inline
+def _absorb(state: Any, word: Any) -> Any:
+    state = (state ^ word) * _SPREAD
+    state = (state ^ state >> np.uint64(32)) * _SPREAD
+    return state ^ state >> np.uint64(29)
+
+
+@kernel
+def _hash_rows(data: Array, offsets: Array, item_size: int, hashes: Array) -> None:
+    """Mix each row's length and then its bytes, eight at a time, into its hash."""
+    for row in range(len(offsets) - 1):
+        position, end = offsets[row] * item_size, offsets[row + 1] * item_size
+        state = _absorb(hashes[row], np.uint64(end - position))
+        while position + 8 <= end:
+            state = _absorb(state, load_word(data, position))
+            position += 8
+        kept = (np.uint64(1) << np.uint64(8 * (end - position))) - np.uint64(1)
+        hashes[row] = _absorb(state, load_word(data, position) & kept)
