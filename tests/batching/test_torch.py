@@ -209,3 +209,11 @@ def test_batches_need_no_writable_folder(stored, monkeypatch):
         patched.setattr(os, "open", refuse)
         patched.setattr("multiprocessing.sharedctypes._new_value", refuse)
         assert sum(map(len, rows_of(stored.batches(6, **OPTIONS)))) == len(stored)
+
+
+def test_torch_may_be_imported_after_the_batches_are_made():
+    program = (
+        "import lexpack; batches = lexpack.build(['a', 'b c'])['train'].batches(1); import torch; "
+        "print(len(list(torch.utils.data.DataLoader(batches, batch_size=None))))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "2\n"

@@ -11,9 +11,10 @@ from typing import Any, Protocol
 import numpy as np
 
 from lexpack.batching.columns import Column
+from lexpack.batching.devices import loader_worker, register_as_iterable_dataset
 from lexpack.batching.order import Order, Plan
 from lexpack.batching.padding import Batch, Padder, PadOptions
-from lexpack.batching.position import Position, loader_worker
+from lexpack.batching.position import Position
 from lexpack.batching.spans import RowFinder
 from lexpack.errors import InputError, check_whole, quote
 from lexpack.runtime.buffers import Array
@@ -81,6 +82,7 @@ class Batches:
         self._rank, self._world_size = _below("rank", rank, world_size), int(world_size)
         self._planned: dict[tuple[int, int], Plan] = {}
         self._position = Position()
+        register_as_iterable_dataset(Batches)
         if seed is not None:
             self._position.record.seed = _below("seed", seed, 2**64)
         elif order.shuffle:
@@ -164,16 +166,8 @@ class Batches:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
+        register_as_iterable_dataset(Batches)
         self._padder = Padder(self._corpus.columns, **self._options)
-
-    @property  # type: ignore[misc]
-    def __class__(self) -> type:
-        # A DataLoader asks isinstance(dataset, IterableDataset), which reads this first. Joining
-        # that class now, and not by inheritance, spares NumPy's users the import of torch.
-        iterable = getattr(sys.modules.get("torch.utils.data"), "IterableDataset", None)
-        if iterable is not None:
-            iterable.register(Batches)
-        return type(self)
 
     def _settings(self) -> dict[str, Any]:
         origin = {"version": _STATE_VERSION, "corpus": self._corpus.identity}

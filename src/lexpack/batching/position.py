@@ -3,7 +3,6 @@
 import ctypes
 import mmap
 import os
-import sys
 import tempfile
 import weakref
 from contextlib import suppress
@@ -11,16 +10,11 @@ from multiprocessing.reduction import ForkingPickler
 from pathlib import Path
 from typing import Any
 
+from lexpack.batching.devices import loader_worker
 from lexpack.errors import InputError
 
 _MOST_WORKERS = 1024
 _BEGUN, _FINISHED = 1, 2
-
-
-def loader_worker() -> Any:
-    """Return torch's description of this DataLoader worker, or None. It never imports torch."""
-    data = sys.modules.get("torch.utils.data")
-    return None if data is None else data.get_worker_info()
 
 
 class _Record(ctypes.Structure):

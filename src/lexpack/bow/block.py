@@ -52,6 +52,19 @@ class Block:
         ids = np.nonzero(filled)[1].astype(np.int32)
         return cls(ids, matrix[filled], offsets_from(np.count_nonzero(filled, axis=1)))
 
+    @classmethod
+    def counted(cls, ids: Array, offsets: Array) -> "Block":
+        """Count each row's ids but -1: [3, -1, 0, 3] gives the ids [0, 3] and weights [1, 2]."""
+        matrix = (
+            cls(ids, np.ones(len(ids), np.int32), offsets).where(ids >= 0).to_csr(MAX_DIM, "i4")
+        )
+        matrix.sum_duplicates()
+        return cls(matrix.indices.copy(), narrowed(matrix.data), matrix.indptr.astype(np.int64))
+
+    @property
+    def arrays(self) -> tuple[Array, Array, Array]:
+        return self.ids, self.weights, self.offsets
+
     def __len__(self) -> int:
         return len(self.offsets) - 1
 

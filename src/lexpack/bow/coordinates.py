@@ -11,7 +11,7 @@ from lexpack.bow.block import Block
 from lexpack.bow.documents import blocks_of
 from lexpack.bow.entries import Header, read_entries
 from lexpack.bow.lines import NEWLINE, SPACE, BowFile, shown
-from lexpack.bow.rows import Rows
+from lexpack.bow.matrix import Matrix
 from lexpack.errors import InputError
 from lexpack.runtime.buffers import Array
 from lexpack.runtime.kernels import inline, kernel
@@ -27,7 +27,7 @@ _MM_KINDS = re.compile(
 _NOT_NUMERIC = re.compile(rb"[^-+.0-9eE \t\r\n]")
 
 
-def read_uci(lines: BowFile) -> tuple[Rows, int]:
+def read_uci(lines: BowFile) -> tuple[Matrix, int]:
     """Return a UCI file's documents and width."""
     documents, dim, entries = (
         lines.next_numbers(1, f"the number of {what}")[0]
@@ -36,7 +36,7 @@ def read_uci(lines: BowFile) -> tuple[Rows, int]:
     return read_entries(lines, Header(documents, dim, entries, lines.read)), dim
 
 
-def read_mm(lines: BowFile) -> tuple[Rows, int]:
+def read_mm(lines: BowFile) -> tuple[Matrix, int]:
     """Return a Matrix Market file's rows and width."""
     banner = lines.next_line() or b""
     if not (kind := _MM_KINDS.fullmatch(banner.lower())):
@@ -60,7 +60,7 @@ def read_mm(lines: BowFile) -> tuple[Rows, int]:
 
 def _read_with_scipy(
     lines: BowFile, header: Header, banner: bytes, sizes: list[int], numbers: int
-) -> Rows:
+) -> Matrix:
     """Read the dense, pattern and symmetric kinds, which cannot be streamed by row."""
     from scipy.io import mmread
 
@@ -75,35 +75,37 @@ def _read_with_scipy(
         cause = f"the header calls for {numbers} numbers, but the file has {found}."
         raise lines.error(header.line, cause)
     if not numbers:
-        return Rows([Block.empty(header.documents)])
+        return Matrix.of([Block.empty(header.documents)])
     # Blank comments keep the line numbers in SciPy's messages right.
     head = banner + b"\n%" * (header.line - 2) + f"\n{' '.join(map(str, sizes))}\n".encode()
     try:
-        return Rows(blocks_of(mmread(io.BytesIO(head + body)), header.dim))
+        return Matrix.of(blocks_of(mmread(io.BytesIO(head + body)), header.dim))
     except (OverflowError, ValueError) as error:
         raise InputError(f"{lines.path} is not valid Matrix Market: {error}") from None
 
 
-def write_uci(file: IO[bytes], rows: Rows, dim: int, ready: Callable[[Block], Block]) -> None:
+def write_uci(file: IO[bytes], rows: Matrix, dim: int, ready: Callable[[Block], Block]) -> None:
     """Write the blocks as `ready` makes them, under a header padded as gensim pads it."""
     sizes = (len(rows), dim, _count_entries(rows, ready))
     file.write("".join(f"{size:<20}\n" for size in sizes).encode())
     _write_entries(file, rows, dim, ready)
 
 
-def write_mm(file: IO[bytes], rows: Rows, dim: int, ready: Callable[[Block], Block]) -> None:
+def write_mm(file: IO[bytes], rows: Matrix, dim: int, ready: Callable[[Block], Block]) -> None:
     """Write the blocks as `ready` makes them. Floats read back exactly."""
     file.write(f"{_MM_BANNER}\n{len(rows)} {dim} {_count_entries(rows, ready)}\n".encode())
     _write_entries(file, rows, dim, ready)
 
 
-def _count_entries(rows: Rows, ready: Callable[[Block], Block]) -> int:
+def _count_entries(rows: Matrix, ready: Callable[[Block], Block]) -> int:
     """Count ahead, because a compressed file cannot have its header filled in afterwards."""
     blocks = map(ready, rows) if rows.dtype.kind == "f" else rows
     return sum(len(block.ids) for block in blocks)
 
 
-def _write_entries(file: IO[bytes], rows: Rows, dim: int, ready: Callable[[Block], Block]) -> None:
+def _write_entries(
+    file: IO[bytes], rows: Matrix, dim: int, ready: Callable[[Block], Block]
+) -> None:
     def spell(task: tuple[int, Block]) -> memoryview:
         first, block = task[0], ready(task[1]).in_order()
         as_lines = _real_lines if block.weights.dtype.kind == "f" else _whole_lines

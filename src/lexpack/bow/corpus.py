@@ -2,22 +2,24 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
-from lexpack.bow.block import MAX_DIM, Block
+from lexpack.bow.block import MAX_DIM, TASK_ENTRIES, Block, spans
 from lexpack.bow.documents import blocks_of, is_matrix
-from lexpack.bow.rows import Rows
-from lexpack.bow.storage import KIND, StoredRows, store
-from lexpack.bow.weights import as_counts, spelled_out
-from lexpack.bow.words import Words, lexicon_of
+from lexpack.bow.matrix import KIND, Matrix, store
+from lexpack.bow.weights import token_ids
+from lexpack.bow.words import Words, lexicon_of, without_specials
 from lexpack.errors import InputError, check_whole, quote
 from lexpack.files.paths import local_path
 from lexpack.options import StrPath
-from lexpack.runtime.buffers import Array
+from lexpack.runtime.buffers import Array, Ragged
+from lexpack.runtime.parallel import in_parallel
 from lexpack.store.publishing import publishing
+from lexpack.store.reading import Stored
 from lexpack.vocab.lexicon import Lexicon
 
 if TYPE_CHECKING:
@@ -39,8 +41,8 @@ class BowCorpus(Sequence[Document]):
         dim: the width of the matrix. Every id is below it.
     """
 
-    def __init__(self, rows: Rows, dim: int, lexicon: Lexicon | None = None) -> None:
-        self._rows, self.dim, self._lexicon = rows, dim, lexicon
+    def __init__(self, rows: Matrix, dim: int, lexicon: Lexicon | None = None) -> None:
+        self.matrix, self.dim, self._lexicon = rows, dim, lexicon
 
     @classmethod
     def from_documents(
@@ -69,11 +71,33 @@ class BowCorpus(Sequence[Document]):
             documents.verify()  # A copy's new checksums must not vouch for damaged rows.
             if dim == documents.dim and id2word is None:
                 return documents
-            documents = documents._rows
-        rows = Rows(blocks_of(documents, dim))
+            documents = documents.matrix
+        rows = Matrix.of(blocks_of(documents, dim))
         if dim is None:
             dim = max((int(block.ids.max(initial=-1)) for block in rows), default=-1) + 1
         return cls(rows, int(dim), lexicon)
+
+    @classmethod
+    def from_ids(
+        cls, blocks: Iterable[Ragged], lexicon: Lexicon, markers: Iterable[int] = ()
+    ) -> "BowCorpus":
+        """Count rows of token ids as `Corpus.bow` does, without padding, unknown and `markers`.
+
+        The other tokens are numbered from 0 in the order of `lexicon`, whether or not they occur.
+        """
+        words, new_ids = without_specials(lexicon, markers)
+
+        def count(part: Ragged) -> Block:
+            values, offsets = part
+            ids = new_ids.take(values[offsets[0] : offsets[-1]])
+            return Block.counted(ids, offsets - offsets[0])
+
+        parts = (
+            Ragged(values, offsets[rows.start : rows.stop + 1])
+            for values, offsets in blocks
+            for rows in spans(offsets.astype(np.int64))
+        )
+        return cls(Matrix.of(in_parallel(count, parts)), len(words), words)
 
     @classmethod
     def create(
@@ -95,20 +119,22 @@ class BowCorpus(Sequence[Document]):
         check_whole("shard_size", shard_size, 1)
         with publishing(local_path(path), KIND, overwrite=overwrite) as draft:
             given = cls.from_documents(documents, dim=dim, id2word=id2word)
-            rows = store(draft, given._rows, given.dim, given.lexicon, int(shard_size), bool(dense))
+            rows = store(
+                draft, given.matrix, given.dim, given.lexicon, int(shard_size), bool(dense)
+            )
         return cls(rows, rows.dim)
 
     @classmethod
     def load(cls, path: StrPath) -> "BowCorpus":
         """Open a stored matrix without reading its rows."""
-        rows = StoredRows.open(local_path(path))
+        rows = Matrix.open(Stored.open(local_path(path), KIND))
         return cls(rows, rows.dim)
 
     def __len__(self) -> int:
-        return len(self._rows)
+        return len(self.matrix)
 
     def __iter__(self) -> Iterator[Document]:
-        for block in self._rows:
+        for block in self.matrix:
             yield from block.pairs(self.dtype)
 
     @overload
@@ -124,7 +150,7 @@ class BowCorpus(Sequence[Document]):
         return f"<BowCorpus of {len(self):,} documents and {self.dim:,} words{place}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return BowCorpus, (self._rows, self.dim, self._lexicon)
+        return BowCorpus, (self.matrix, self.dim, self._lexicon)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -133,29 +159,29 @@ class BowCorpus(Sequence[Document]):
     @property
     def dtype(self) -> np.dtype[Any]:
         """The type of the weights: int64 for whole numbers, else float32 or float64 as given."""
-        return self._rows.dtype
+        return self.matrix.dtype
 
     @property
     def path(self) -> Path | None:
         """The folder of a stored matrix."""
-        return self._rows.stored.root if isinstance(self._rows, StoredRows) else None
+        return stored.root if (stored := self.matrix.shards.stored) else None
 
     @cached_property
     def lexicon(self) -> Lexicon | None:
         """The id of each word, or None where the columns have no words."""
-        return self._rows.lexicon() if isinstance(self._rows, StoredRows) else self._lexicon
+        return self.matrix.lexicon() if self.path else self._lexicon
 
     @cached_property
     def id2word(self) -> Words:
         """The word of each id, for gensim's `id2word=` and `dictionary=`."""
-        return Words(self._rows, self.dim, self.lexicon)
+        return Words(self.matrix, self.dim, self.lexicon)
 
     def sparse(self, rows: int | Several | None = None) -> "csr_array[Any, tuple[int, int]]":
         """Return the chosen documents, or all, as a CSR array with sorted indices.
 
         It always has two dimensions, as scikit-learn expects: an integer gives one row.
         """
-        block = Block.join(list(self._rows)) if rows is None else self._take(rows)
+        block = Block.join(list(self.matrix)) if rows is None else self._take(rows)
         matrix = block.to_csr(self.dim, self.dtype)
         matrix.sort_indices()
         return matrix
@@ -163,18 +189,20 @@ class BowCorpus(Sequence[Document]):
     def dense(self, rows: int | Several | None = None) -> Array:
         """Return the chosen documents, or all, as an array. An integer gives shape `(dim,)`."""
         positions = self._positions(slice(None) if rows is None else rows)
-        matrix = self._rows.take_dense(positions, self.dim)
+        matrix = self.matrix.take_dense(positions, self.dim)
         return matrix[0] if _is_one(rows) else matrix
 
     def blocks(self) -> Iterator[Block]:
         """Yield all documents in order, as flat `ids`, `weights` and `offsets`. These are views."""
-        return iter(self._rows)
+        return iter(self.matrix)
 
     def token_lists(self, *, round_weights: bool = False) -> Iterator[list[str]]:
         """Yield each document as its words, each repeated by its count. `build` takes these."""
-        ready = as_counts(self._rows, "token lists", round_weights)
+        blocks = token_ids(self.matrix, round_weights, TASK_ENTRIES)
         words = np.array(list(self.id2word.values()), object)
-        return (tokens for block in self._rows for tokens in spelled_out(ready(block), words))
+        return (
+            words[ids[a:b]].tolist() for ids, ends in blocks for a, b in pairwise(ends.tolist())
+        )
 
     def write(
         self,
@@ -201,7 +229,7 @@ class BowCorpus(Sequence[Document]):
 
         self.verify()
         export(
-            self._rows,
+            self.matrix,
             self.dim,
             self.lexicon,
             local_path(path),
@@ -222,19 +250,20 @@ class BowCorpus(Sequence[Document]):
             raise InputError("This corpus has no shards. Store it with BowCorpus.create first.")
         with publishing(self.path, KIND, overwrite=True) as draft:
             # Opened under the lock, so that what was stored since we loaded is not undone.
-            now = StoredRows.open(self.path)
-            now.stored.verify()
+            stored = Stored.open(self.path, KIND)
+            stored.verify()
+            now = Matrix.open(stored)
             new = store(draft, now, now.dim, now.lexicon(), int(rows), now.is_dense)
         self.__dict__ = vars(BowCorpus(new, new.dim))
         return self
 
     def verify(self) -> None:
         """Check a stored matrix against its checksums, raising `DamagedError` if it has changed."""
-        if isinstance(self._rows, StoredRows):
-            self._rows.stored.verify()
+        if stored := self.matrix.shards.stored:
+            stored.verify()
 
     def _take(self, rows: int | Several) -> Block:
-        return self._rows.take(self._positions(rows))
+        return self.matrix.take(self._positions(rows))
 
     def _positions(self, rows: int | Several) -> Array:
         if isinstance(rows, slice):

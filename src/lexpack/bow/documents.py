@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from lexpack.bow.block import MAX_DIM, TASK_ENTRIES, WHOLE_LIMIT, Block, narrowed, spans
-from lexpack.bow.rows import Rows
+from lexpack.bow.matrix import Matrix
 from lexpack.errors import InputError, quote
 from lexpack.runtime.buffers import Array, offsets_from
 
@@ -20,7 +20,7 @@ def is_matrix(documents: object) -> bool:
 
 def blocks_of(documents: Any, dim: int | None) -> Iterator[Block]:
     """Check documents of `(id, weight)` pairs, or the rows of a matrix, reading them once."""
-    if not isinstance(documents, Rows):
+    if not isinstance(documents, Matrix):
         documents = _matrix_blocks(documents) if is_matrix(documents) else _pair_blocks(documents)
     first = 0
     for block in documents:

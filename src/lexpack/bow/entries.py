@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from lexpack.bow.block import MAX_DIM, WHOLE_LIMIT, Block, narrowed
 from lexpack.bow.lines import NEWLINE, RETURN, SPACE, TAB, BowFile, shown
-from lexpack.bow.rows import Rows
+from lexpack.bow.matrix import Matrix
 from lexpack.files.lines import Lines
 from lexpack.runtime.buffers import Array, numbers, string_array
 from lexpack.runtime.kernels import inline, kernel
@@ -64,17 +64,17 @@ class Entries(NamedTuple):
         offsets = np.searchsorted(self.documents, np.arange(start, stop + 1, dtype=np.int32))
         return Block(self.ids, self.weights, offsets.astype(np.int64, copy=False)).in_order()
 
-    def rows(self, documents: int) -> Rows:
+    def rows(self, documents: int) -> Matrix:
         """Sort the entries of a whole matrix, in memory."""
-        return Rows([self.at(np.argsort(self.documents, kind="stable")).block(0, documents)])
+        return Matrix.of([self.at(np.argsort(self.documents, kind="stable")).block(0, documents)])
 
 
-def read_entries(lines: BowFile, header: Header) -> Rows:
+def read_entries(lines: BowFile, header: Header) -> Matrix:
     """Read the rest of a file. It streams for as long as the documents come in order."""
     header.check(lines)
     parts = _counted(in_parallel(partial(_parse, lines, header), lines), lines, header)
     unordered: list[Entries] = []
-    rows = Rows(_ordered_blocks(parts, header.documents, unordered))
+    rows = Matrix.of(_ordered_blocks(parts, header.documents, unordered))
     if not unordered:
         return rows
     earlier = (_entries_of(block, first) for first, block in rows.numbered())

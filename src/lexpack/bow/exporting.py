@@ -10,8 +10,8 @@ import pyarrow as pa
 
 from lexpack.bow.coordinates import write_mm, write_uci
 from lexpack.bow.low import write_low
+from lexpack.bow.matrix import Matrix
 from lexpack.bow.names import companion, format_of, word_files
-from lexpack.bow.rows import Rows
 from lexpack.bow.weights import as_counts, as_given
 from lexpack.bow.wordfiles import is_word_map, trimmed, write_words
 from lexpack.bow.words import distinct
@@ -33,7 +33,7 @@ def files_replaced(path: Path, vocab: Path | None) -> list[Path]:
 
 
 def export(
-    rows: Rows,
+    rows: Matrix,
     dim: int,
     lexicon: Lexicon | None,
     path: Path,

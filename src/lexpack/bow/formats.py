@@ -11,8 +11,8 @@ from lexpack.bow.coordinates import read_mm, read_uci
 from lexpack.bow.corpus import BowCorpus, WordsLike
 from lexpack.bow.lines import open_lines
 from lexpack.bow.low import Splitter, read_low
+from lexpack.bow.matrix import Matrix
 from lexpack.bow.names import find_vocab, format_of, is_repository_vocab
-from lexpack.bow.rows import Rows
 from lexpack.bow.wordfiles import is_word_map, looks_like_word_map, parse_word_map, read_words
 from lexpack.bow.words import distinct, lexicon_of, without_specials
 from lexpack.errors import InputError, check_choice, option, quote
@@ -106,7 +106,7 @@ def _words(words: StrPath | WordsLike, encoding: str, is_plain: bool) -> tuple[L
 
 
 def _numbered(
-    path: Path, rows: Rows, found: pa.Array, lexicon: Lexicon | None, *, may_grow: bool
+    path: Path, rows: Matrix, found: pa.Array, lexicon: Lexicon | None, *, may_grow: bool
 ) -> BowCorpus:
     """Give the words of a `low` file their final ids."""
     import pyarrow.compute as pc
@@ -128,7 +128,7 @@ def _numbered(
         examples = quote(others[:5].to_pylist())
         log.warning("Left out %d words of %s that were not given: %s.", len(absent), path, examples)
     blocks = in_parallel(lambda block: _renumbered(block, new_ids), rows)
-    return BowCorpus(Rows(blocks), len(lexicon), lexicon)
+    return BowCorpus(Matrix.of(blocks), len(lexicon), lexicon)
 
 
 def _renumbered(block: Block, new_ids: Array) -> Block:

@@ -6,8 +6,7 @@ from typing import IO
 import numpy as np
 import pyarrow as pa
 
-from lexpack.bow.block import Block, spans
-from lexpack.bow.counting import tally
+from lexpack.bow.block import Block, narrowed, spans
 from lexpack.bow.lines import (
     NEWLINE,
     RETURN,
@@ -15,7 +14,7 @@ from lexpack.bow.lines import (
     TAB,
     BowFile,
 )
-from lexpack.bow.rows import Rows
+from lexpack.bow.matrix import Matrix
 from lexpack.errors import InputError
 from lexpack.files.lines import MAX_ROW_BYTES, PART_BYTES, Lines
 from lexpack.runtime.buffers import Array, offsets_from, read_only, string_bytes
@@ -30,7 +29,7 @@ _TOO_LONG = MAX_ROW_BYTES + 1
 _SEPARATORS = 1 << SPACE | 1 << TAB | 1 << RETURN | 1 << NEWLINE
 
 
-def read_low(lines: BowFile, split: Splitter | None) -> tuple[Rows, pa.Array]:
+def read_low(lines: BowFile, split: Splitter | None) -> tuple[Matrix, pa.Array]:
     """Return the documents, and their words numbered in order of first appearance."""
     [documents] = lines.next_numbers(1, "the number of documents")
     chunks = _counted(lines, documents)
@@ -39,7 +38,7 @@ def read_low(lines: BowFile, split: Splitter | None) -> tuple[Rows, pa.Array]:
     else:  # A user's function need not be safe in threads.
         parts = (_count_split(chunk.texts(), split) for chunk in chunks)
     words = Interner()
-    rows = Rows(
+    rows = Matrix.of(
         Block(words.add_strings(own).astype(np.int32).take(block.ids), block.weights, block.offsets)
         for block, own in parts
     )
@@ -81,7 +80,7 @@ def _count_words(chunk: Lines) -> tuple[Block, pa.Array]:
     except pa.ArrowInvalid:
         chunk.texts()  # Raises the error that names the line.
         raise
-    return tally(ids, bounds, len(words)), words
+    return _counted_in_order(ids, bounds, len(words)), words
 
 
 def _count_split(texts: list[str], split: Splitter) -> tuple[Block, pa.Array]:
@@ -94,7 +93,41 @@ def _count_split(texts: list[str], split: Splitter) -> tuple[Block, pa.Array]:
     own = Interner()
     ids = own.add_strings(checked_strings(tokens))
     words = own.strings()
-    return tally(ids, np.array(bounds), len(words)), words
+    return _counted_in_order(ids, np.array(bounds), len(words)), words
+
+
+def _counted_in_order(tokens: Array, bounds: Array, dim: int) -> Block:
+    """Count each row's ids in order of first appearance, as gensim does. SciPy would sort them."""
+    ids, counts = np.empty(len(tokens), np.int32), np.empty(len(tokens), np.int32)
+    offsets = np.zeros(len(bounds), np.int64)
+    tokens, bounds = tokens.astype(np.int32, copy=False), bounds.astype(np.int64)
+    _tally(tokens, bounds, np.zeros(dim, np.int32), ids, counts, offsets)
+    return Block(ids[: offsets[-1]].copy(), narrowed(counts[: offsets[-1]]), offsets)
+
+
+@kernel
+def _tally(
+    tokens: Array, bounds: Array, latest: Array, ids: Array, counts: Array, offsets: Array
+) -> None:
+    """The row [3, 0, 3] gives the ids [3, 0] and the counts [2, 1].
+
+    `latest` has 1 + the last entry of each id, which tells whether this row has one yet.
+    """
+    used = 0
+    for row in range(len(bounds) - 1):
+        first = used
+        for position in range(bounds[row], bounds[row + 1]):
+            token = tokens[np.uint64(position)]
+            # This is written without a branch, since whether a token is new cannot be predicted.
+            seen = latest[np.uint32(token)]
+            is_new = seen <= first
+            entry = used if is_new else seen - 1
+            counts[np.uint64(used)] = 0
+            ids[np.uint64(entry)] = token
+            counts[np.uint64(entry)] += 1
+            latest[np.uint32(token)] = entry + 1
+            used += is_new
+        offsets[row + 1] = used
 
 
 @kernel
@@ -118,7 +151,7 @@ def _find_words(data: Array, starts: Array, ends: Array, bounds: Array) -> None:
 
 
 def write_low(
-    file: IO[bytes], rows: Rows, words: pa.Array, ready: Callable[[Block], Block]
+    file: IO[bytes], rows: Matrix, words: pa.Array, ready: Callable[[Block], Block]
 ) -> None:
     """Write each word as often as its weight in the block that `ready` makes."""
     data, bounds = string_bytes(words)

@@ -1,14 +1,13 @@
 """Weights as counts, for outputs that hold nothing else."""
 
 from collections.abc import Callable, Iterator
-from itertools import pairwise
 
 import numpy as np
 
-from lexpack.bow.block import WHOLE_LIMIT, Block
-from lexpack.bow.rows import Rows
+from lexpack.bow.block import WHOLE_LIMIT, Block, spans
+from lexpack.bow.matrix import Matrix
 from lexpack.errors import InputError, option
-from lexpack.runtime.buffers import Array
+from lexpack.runtime.buffers import Ragged, offsets_from
 
 # The outputs that write a word as many times as its count.
 _REPEATING = ("low", "token lists")
@@ -20,7 +19,7 @@ def as_given(block: Block) -> Block:
     return block
 
 
-def as_counts(rows: Rows, output: str, round_weights: bool) -> Callable[[Block], Block]:
+def as_counts(rows: Matrix, output: str, round_weights: bool) -> Callable[[Block], Block]:
     """Check that `output` can hold every weight, and return what makes a block's weights whole."""
     is_float = rows.dtype.kind == "f"
     for first, block in rows.numbered():
@@ -44,13 +43,24 @@ def as_counts(rows: Rows, output: str, round_weights: bool) -> Callable[[Block],
     return _rounded if is_float else as_given
 
 
-def spelled_out(block: Block, words: Array) -> Iterator[list[str]]:
-    """Yield each document's words, each as often as its count."""
-    for start, stop in pairwise(block.offsets.tolist()):
-        counts = block.weights[start:stop]
-        if (total := counts.sum(dtype=np.float64)) > _MAX_TOKENS:
-            raise InputError(f"A document has {total:.0f} tokens, past the limit of {_MAX_TOKENS}.")
-        yield np.repeat(words[block.ids[start:stop]], counts).tolist()
+def token_ids(rows: Matrix, round_weights: bool, size: int) -> Iterator[Ragged]:
+    """Return blocks of about `size` ids, in which a document has each id as often as its count."""
+    ready = as_counts(rows, "token lists", round_weights)
+    return (part for block in rows for part in _repeated(ready(block), size))
+
+
+def _repeated(block: Block, size: int) -> Iterator[Ragged]:
+    offsets = offsets_from(np.minimum(block.weights.astype(np.int64), _MAX_TOKENS + 1))[
+        block.offsets
+    ]
+    if (lengths := np.diff(offsets)).max() > _MAX_TOKENS:
+        total = block[np.array([lengths.argmax()])].weights.sum(dtype=np.float64)
+        raise InputError(f"A document has {total:.0f} tokens, past the limit of {_MAX_TOKENS}.")
+    for run in spans(offsets, size):
+        part = block[run]
+        yield Ragged(
+            part.ids.repeat(part.weights), offsets[run.start : run.stop + 1] - offsets[run.start]
+        )
 
 
 def _rounded(block: Block) -> Block:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from lexpack.bow.block import MAX_DIM
-from lexpack.bow.rows import Rows
+from lexpack.bow.matrix import Matrix
 from lexpack.errors import InputError, quote
 from lexpack.runtime.buffers import Array, number_array
 from lexpack.runtime.progress import log
@@ -26,7 +26,7 @@ class Words(Mapping[int, str]):
     describe this corpus, and cost one pass over it when first used.
     """
 
-    def __init__(self, rows: Rows, dim: int, lexicon: Lexicon | None) -> None:
+    def __init__(self, rows: Matrix, dim: int, lexicon: Lexicon | None) -> None:
         self._rows, self._dim = rows, dim
         self._tokens = None if lexicon is None else lexicon.tokens
         self.num_docs = len(rows)

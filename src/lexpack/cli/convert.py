@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
@@ -10,16 +10,12 @@ import lexpack
 from lexpack.cli.terminal import (
     JsonFlag,
     OverwriteFlag,
-    note,
     print_json,
     printable,
     results_beside,
 )
-from lexpack.errors import ConflictError, InputError, check_choice, quote
+from lexpack.errors import ConflictError, InputError, check_choice
 from lexpack.files.paths import is_stream
-
-if TYPE_CHECKING:
-    from lexpack.bow.corpus import BowCorpus
 
 _TARGETS = ("uci", "low", "mm", "matrix", "dataset")
 
@@ -64,6 +60,7 @@ def convert(
 
     Documents keep their order, empty ones too. Words go to OUT.vocab and labels to OUT.labels.
     """
+    from lexpack.bow.datasets import from_dataset, to_dataset
     from lexpack.bow.exporting import files_replaced
     from lexpack.bow.labels import labels_beside, read_labels, writing_labels
     from lexpack.bow.names import FORMATS
@@ -90,7 +87,7 @@ def convert(
         _refuse_unused("reading a dataset", format=format, vocab=vocab)
         if to == "dataset":
             raise InputError(f"{source} is a dataset already. To copy it, copy the folder.")
-        corpus, lines = _from_dataset(source, split)
+        corpus, lines = from_dataset(source, split)
     else:
         _refuse_unused("reading anything but a dataset", split=split)
         corpus = lexpack.read_bow(source, format=format, vocab=vocab, encoding=encoding)
@@ -100,7 +97,14 @@ def convert(
         lines = read_labels(labels, len(corpus), encoding)
 
     if to == "dataset":
-        _to_dataset(corpus, lines, out, multi_label, round_weights, overwrite)
+        to_dataset(
+            corpus,
+            lines,
+            out,
+            multi_label=multi_label,
+            round_weights=round_weights,
+            overwrite=overwrite,
+        )
     elif to == "matrix":
         layout: dict[str, Any] = {} if shard_size is None else {"shard_size": shard_size}
         with writing_labels(out, lines):
@@ -141,64 +145,3 @@ def _refuse_unused(job: str, **options: object) -> None:
     for name, value in options.items():
         if value is not None and value is not False:
             raise InputError(f"--{name.replace('_', '-')} has no use in {job}; leave it out.")
-
-
-def _from_dataset(path: Path, split: str | None) -> "tuple[BowCorpus, Iterable[str] | None]":
-    import numpy as np
-
-    from lexpack.bow.labels import label_lines
-    from lexpack.runtime.buffers import Ragged
-
-    data = lexpack.load(path)
-    if split is None:
-        split = next(iter(data)) if len(data) == 1 else "train"
-        if len(data) > 1 and split in data:
-            note(f"Taking train, of the splits {quote(list(data))}. --split chooses another.")
-    check_choice("--split", split, list(data))
-    corpus = data[split]
-    column = next((each for each in corpus.columns if each.kind in ("label", "labels")), None)
-    if column is None:
-        return corpus.bow(), None
-    blocks: Iterable[Ragged] = (
-        corpus.blocks(column.name)
-        if column.kind == "labels"
-        else [Ragged(corpus.column(column.name), np.arange(len(corpus) + 1))]
-    )
-    return corpus.bow(), label_lines(blocks, data.vocab[column.namespace].tokens)
-
-
-def _to_dataset(
-    corpus: "BowCorpus",
-    lines: Iterable[str] | None,
-    out: Path,
-    multi_label: bool,
-    round_weights: bool,
-    overwrite: bool,
-) -> None:
-    """Build from the words spelled out, so that the dataset's `bow()` has this corpus's ids."""
-    from lexpack.bow.words import distinct
-    from lexpack.vocab.lexicon import PAD, UNK
-
-    def labels_of(line: str) -> str | list[str]:
-        if multi_label:
-            return [name for name in line.split("\t") if name.strip()]
-        if "\t" in line.strip():
-            raise InputError(f"{quote(line)} is several labels; use --multi-label.")
-        return line
-
-    words = distinct([PAD, UNK, *corpus.id2word.values()])
-    named = lexpack.BowCorpus.from_documents(corpus, id2word=words[2:])
-    rows: Iterable[Any] = named.token_lists(round_weights=round_weights)
-    if lines is not None:
-        rows = zip(rows, [labels_of(line) for line in lines], strict=True)
-    totals = {} if round_weights else corpus.id2word.cfs  # Totals of fractions are not counts.
-    counts = [0, 0, *(int(totals.get(id, 0)) for id in range(corpus.dim))]
-    lexicon = lexpack.Lexicon(words, counts=counts, pad_id=0, unk_id=1)
-    lexpack.build(
-        rows,
-        out,
-        tokenizer="word",
-        vocab=lexpack.Vocabulary({"tokens": lexicon}),
-        multi_label=multi_label,
-        overwrite=overwrite,
-    )

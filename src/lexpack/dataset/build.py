@@ -1,7 +1,7 @@
 """The main job: labelled text to a dataset."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -10,9 +10,10 @@ import pyarrow as pa
 from lexpack.batching.columns import schema_of
 from lexpack.dataset.changes import fingerprints, reading_changes, setting_changes, source_changes
 from lexpack.dataset.dataset import KIND, Dataset, describe
-from lexpack.dataset.passes import Passes
+from lexpack.dataset.passes import Passes, Splits
 from lexpack.dataset.recipe import Recipe, make_recipe
 from lexpack.dataset.workers import Workers, workers_for
+from lexpack.encoding.encoder import Encoder
 from lexpack.encoding.stored import FIELDS_FILE, read_fields
 from lexpack.errors import ConflictError, DamagedError, option
 from lexpack.files.paths import local_path
@@ -22,7 +23,7 @@ from lexpack.runtime.progress import log
 from lexpack.store.manifest import MANIFEST
 from lexpack.store.publishing import Draft, publishing
 from lexpack.store.reading import Stored
-from lexpack.store.shards import Shards
+from lexpack.store.shards import Shards, write_shard
 from lexpack.vocab.vocabulary import Vocabulary
 
 
@@ -90,8 +91,8 @@ def _in_memory(
 ) -> Dataset:
     passes = Passes(recipe, workers, None)
     splits = {
-        name: Shards(schema_of(passes.columns(name)), batches)
-        for name, batches in passes.make_shards().items()
+        name: Shards(schema_of(columns), batches)
+        for name, (columns, batches) in passes.make_shards().items()
     }
     encoder = passes.encoder
     return Dataset(
@@ -112,8 +113,28 @@ def _on_disk(recipe: Recipe, workers: Workers, root: Path, overwrite: bool) -> D
         if earlier and _is_reusable(earlier, recipe):
             return _reused(earlier)
         passes = Passes(recipe, workers, draft)
-        stored = _publish(passes, draft, origin, None if overwrite else earlier)
+        stored = _publish(
+            passes.encoder, passes.make_shards, draft, origin, None if overwrite else earlier
+        )
         return Dataset.open(stored, passes.encoder)
+
+
+def store_batches(
+    batches: Iterable[pa.RecordBatch], like: Dataset, root: Path, overwrite: bool
+) -> None:
+    """Publish rows that are already encoded as a `train` split, with another dataset's encoder."""
+    origin = {"settings": like.settings, "sources": None}
+    with publishing(root, KIND, overwrite=True) as draft:
+
+        def write() -> Splits:
+            files = (
+                write_shard(draft.folder, f"train-{at:05}.arrow", each)
+                for at, each in enumerate(batches)
+            )
+            return {"train": (like["train"].columns, list(files))}
+
+        protected = None if overwrite else _earlier(root, origin, overwrite)
+        _publish(like.encoder, write, draft, origin, protected)
 
 
 def _earlier(root: Path, origin: Mapping[str, Any], overwrite: bool) -> Stored | None:
@@ -160,16 +181,18 @@ def _reused(stored: Stored) -> Dataset:
 
 
 def _publish(
-    passes: Passes, draft: Draft, origin: Mapping[str, Any], protected: Stored | None
+    encoder: Encoder,
+    write: Callable[[], Splits],
+    draft: Draft,
+    origin: Mapping[str, Any],
+    protected: Stored | None,
 ) -> Stored:
     """Write and commit the dataset. A `protected` one may be replaced only by its equal."""
     with threads() as pool:
-        saving = pool.submit(passes.encoder.save, draft.folder)
-        shards = passes.make_shards()
-    entries = [*(entry for split in shards.values() for entry in split), *saving.result()]
-    splits = {name: (passes.columns(name), (e.name for e in each)) for name, each in shards.items()}
-    content = describe(passes.encoder.columns, splits)
-    content |= {**origin, "reading": passes.encoder.reading}
+        saving = pool.submit(encoder.save, draft.folder)
+        splits = write()
+    entries = [*(entry for _, shards in splits.values() for entry in shards), *saving.result()]
+    content = {**describe(encoder.columns, splits), **origin, "reading": encoder.reading}
     if protected and _substance(protected) != _substance(draft.preview(content, entries)):
         changes = reading_changes(protected.content, content)
         raise _conflict(protected.root, changes or ["the rows or their tokens have changed"])

@@ -13,6 +13,7 @@ import pyarrow as pa
 import xxhash
 from numpy.typing import ArrayLike
 
+import lexpack
 from lexpack.batching.batches import Batches
 from lexpack.batching.columns import Column
 from lexpack.batching.items import Item, Reader, cells_of, reader_of
@@ -25,7 +26,6 @@ from lexpack.store.manifest import json_checksum
 from lexpack.store.shards import Shards
 
 if TYPE_CHECKING:
-    from lexpack.bow.corpus import BowCorpus
     from lexpack.encoding.encoder import Encoder
     from lexpack.vocab.vocabulary import Vocabulary
 
@@ -231,15 +231,15 @@ class Corpus(Sequence[Item]):
         )
         return Batches(self, order, options, seed=seed, rank=rank, world_size=world_size)
 
-    def bow(self, column: str = "input_ids") -> "BowCorpus":
+    def bow(self, column: str = "input_ids") -> "lexpack.BowCorpus":
         """Count each row's tokens. Padding and unknown tokens are left out."""
-        from lexpack.bow.counting import count_tokens
-
         check_choice(
             "column", column, [each.name for each in self.columns if each.kind == "tokens"]
         )
         text = self._named[column]
-        return count_tokens(self.blocks(column), text, self.vocab[text.namespace])
+        return lexpack.BowCorpus.from_ids(
+            self.blocks(column), self.vocab[text.namespace], text.markers
+        )
 
     def _checked(self, shard: int, name: str) -> Cells:
         self.finder.check_ids(shard, self._named[name])
@@ -257,15 +257,13 @@ class Corpus(Sequence[Item]):
         return self._readers[shard]
 
     def _gathered(self, rows: Array) -> pa.RecordBatch:
-        order = rows.argsort(kind="stable")
-        parts = np.split(rows[order], np.searchsorted(rows[order], self._starts[1:-1]))
-        pieces = []
-        for shard, part in enumerate(parts):
-            if len(part):
-                if shard not in self._readers:
-                    self._open(shard)
-                pieces.append(self.shards[shard].take(number_array(part - self._starts[shard])))
-        return pa.concat_batches(pieces).take(number_array(order.argsort()))
+        parts, order = [], []
+        for shard, places, local in self.shards.locate(rows):
+            if shard not in self._readers:
+                self._open(shard)
+            parts.append(self.shards[shard].take(number_array(local)))
+            order.append(places)
+        return pa.concat_batches(parts).take(number_array(np.concatenate(order).argsort()))
 
 
 def _lost_encoder() -> NoReturn:
@@ -276,9 +274,7 @@ def _lost_encoder() -> NoReturn:
 
 
 def _reopen(root: Path, identity: str, name: str) -> Corpus:
-    from lexpack.dataset.dataset import load
-
-    corpus: Corpus | None = load(root).get(name)
+    corpus: Corpus | None = lexpack.load(root).get(name)
     if corpus is None or corpus.shards.stored is None or corpus.shards.stored.identity != identity:
         raise InputError(
             f"{root} now holds another build than the one that this corpus was pickled from. "

@@ -5,18 +5,19 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import lexpack
 from lexpack.batching.columns import Column, schema_of
 from lexpack.dataset.corpus import Corpus
 from lexpack.errors import quote
 from lexpack.files.paths import local_path
 from lexpack.options import ReadOptions, StrPath, among
+from lexpack.store.manifest import FileEntry
 from lexpack.store.reading import Stored
 from lexpack.store.shards import Shards
-from lexpack.vocab.stored import read_vocabulary
+from lexpack.vocab.stored import StoredLexicons
 from lexpack.vocab.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
-    from lexpack.bow.corpus import BowCorpus
     from lexpack.encoding.encoder import Encoder
     from lexpack.encoding.tokenizers import Function
 
@@ -86,7 +87,7 @@ class Dataset(Mapping[str, Corpus]):
                 )
                 for name, split in stored.content["splits"].items()
             }
-            vocab = encoder.vocab if encoder else read_vocabulary(stored)
+            vocab = encoder.vocab if encoder else Vocabulary(StoredLexicons(stored))
             if not splits:
                 raise ValueError("it lists no split")
             for shards in splits.values():
@@ -110,12 +111,11 @@ class Dataset(Mapping[str, Corpus]):
     def _stored(self) -> Stored | None:
         return next(iter(self.values())).shards.stored
 
-    def bow(self, texts: Iterable[str]) -> "BowCorpus":
+    def bow(self, texts: Iterable[str]) -> "lexpack.BowCorpus":
         """Return new texts as bags of words, with the ids that `Corpus.bow` uses."""
-        from lexpack.bow.counting import count_tokens
-
         column = self.encoder.columns[0]
-        return count_tokens([self.encoder.encode(texts)], column, self.vocab[column.namespace])
+        lexicon = self.vocab[column.namespace]
+        return lexpack.BowCorpus.from_ids([self.encoder.encode(texts)], lexicon, column.markers)
 
     def verify(self) -> None:
         """Read every stored byte, and raise `DamagedError` if any has changed."""
@@ -161,13 +161,16 @@ def load(path: StrPath, *, tokenizer: "Function | Mapping[str, Function] | None"
 
 
 def describe(
-    columns: Iterable[Column], splits: Mapping[str, tuple[Iterable[Column], Iterable[str]]]
+    columns: Iterable[Column], splits: Mapping[str, tuple[Iterable[Column], Iterable[FileEntry]]]
 ) -> dict[str, Any]:
     """Return what `Dataset.open` reads of a manifest, given each split's columns and files."""
     return {
         "columns": [asdict(column) for column in columns],
         "splits": {
-            name: {"columns": [column.name for column in held], "shards": list(files)}
+            name: {
+                "columns": [column.name for column in held],
+                "shards": [each.name for each in files],
+            }
             for name, (held, files) in splits.items()
         },
     }

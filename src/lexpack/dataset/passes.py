@@ -22,6 +22,9 @@ from lexpack.store.publishing import Draft
 HELD_BYTES = 2**27
 LEAST_SHARD_BYTES, _MOST_SHARD_BYTES = 2**22, 2**28
 
+Splits = dict[str, tuple[tuple[Column, ...], list[Any]]]
+"""Each split's columns and shards. A shard is a file's entry or, in memory, a record batch."""
+
 
 class _Waiting(NamedTuple):
     """A scanned block: its provisional ids, and each type's index in its column's numbering."""
@@ -56,13 +59,13 @@ class Passes:
             vocab, self._numberings = tallies.settle()
         self.encoder = Encoder(recipe.fields, vocab, reading=tallies.reading)
 
-    def columns(self, split: str) -> tuple[Column, ...]:
+    def _columns(self, split: str) -> tuple[Column, ...]:
         """Return the columns that a split has."""
         names = {column.name for columns in self._planned(split).values() for column in columns}
         return tuple(column for column in self.encoder.columns if column.name in names)
 
-    def make_shards(self) -> dict[str, list[Any]]:
-        """Run the second pass. Return each split's file entries or, in memory, record batches."""
+    def make_shards(self) -> Splits:
+        """Run the second pass."""
         total = sum(block.size for blocks in self._waiting.values() for block in blocks)
         # As the corpus grows, the number of shards and their size grow alike.
         size = min(max(math.isqrt(total * 2**20), LEAST_SHARD_BYTES), _MOST_SHARD_BYTES)
@@ -82,7 +85,7 @@ class Passes:
                     block.provisional.discard()
                     block.indexes.discard()
                     advance(block.size)
-        return shards
+        return {split: (self._columns(split), each) for split, each in shards.items()}
 
     def _planned(self, split: str) -> Mapping[str, tuple[Column, ...]]:
         names = self._recipe.source.splits[split].names
@@ -120,7 +123,7 @@ class Passes:
         return None if fits else self._scratch
 
     def _job(self, split: str, blocks: Sequence[_Waiting]) -> ShardJob:
-        columns = self.columns(split)
+        columns = self._columns(split)
         numberings = [self._numberings[column.name] for column in columns]
         parts = []
         for block in blocks:

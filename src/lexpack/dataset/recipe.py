@@ -8,6 +8,7 @@ from typing import Any, cast
 
 import numpy as np
 
+import lexpack
 from lexpack.batching.columns import Column
 from lexpack.dataset.opening import open_fields
 from lexpack.encoding.fields import (
@@ -192,9 +193,7 @@ def _words(pretrained: Any) -> Any:
         return {namespace: _words(each) for namespace, each in pretrained.items()}
     if not isinstance(pretrained, str | os.PathLike):
         return pretrained
-    from lexpack.vectors.words import vector_words
-
-    return vector_words(pretrained)
+    return lexpack.vector_words(pretrained)
 
 
 def _check_given(recipe: Recipe, is_required: bool) -> None:

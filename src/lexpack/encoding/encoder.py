@@ -29,7 +29,7 @@ from lexpack.runtime.buffers import (
 )
 from lexpack.store.manifest import FileEntry, json_checksum
 from lexpack.store.reading import Stored
-from lexpack.vocab.stored import read_vocabulary, write_vocabulary
+from lexpack.vocab.stored import StoredLexicons, write_vocabulary
 from lexpack.vocab.vocabulary import Vocabulary
 
 Texts = Iterable[str] | Iterable[Sequence[str]]
@@ -72,7 +72,9 @@ class Encoder:
         """Open the encoder of a stored dataset or model. `tokenizer` is checked at once."""
         fields, samples = read_fields(stored, tokenizer)
         with stored.interpreting():
-            encoder = cls(fields, read_vocabulary(stored), samples, stored.content.get("reading"))
+            encoder = cls(
+                fields, Vocabulary(StoredLexicons(stored)), samples, stored.content.get("reading")
+            )
         if tokenizer is not None:
             encoder.check()
         return encoder

@@ -10,7 +10,7 @@ import xxhash
 
 from lexpack.errors import DamagedError
 from lexpack.files.replacing import sync
-from lexpack.runtime.buffers import offsets_from
+from lexpack.runtime.buffers import Array, offsets_from
 from lexpack.store.manifest import MANIFEST, FileEntry
 from lexpack.store.reading import Stored
 
@@ -103,6 +103,18 @@ class Shards:
             # setdefault: threads that race must all get the batch that stays referenced.
             self._batches.setdefault(index, read_shard(self.stored, self.names[index], self.schema))
         return self._batches[index]
+
+    def locate(self, rows: Array) -> Iterator[tuple[int, Array, Array]]:
+        """Yield each shard that has some of `rows`, their places among `rows`, and those in it.
+
+        With shards of 3 rows, the rows [4, 0, 5] give (0, [1], [0]) and (1, [0, 2], [1, 2]).
+        """
+        order = rows.argsort(kind="stable")
+        ascending = rows[order]
+        bounds = np.searchsorted(ascending, self.starts)
+        for shard in np.flatnonzero(np.diff(bounds)).tolist():
+            run = slice(bounds[shard], bounds[shard + 1])
+            yield shard, order[run], ascending[run] - self.starts[shard]
 
     def items(self, column: str) -> int:
         """Count the items in a column of lists. It reads only the shards' headers."""

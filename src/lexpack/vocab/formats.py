@@ -1,6 +1,7 @@
 """Choosing the format of a vocabulary file, to read it or to write it."""
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
 
 from lexpack.errors import ConflictError, InputError, check_choice, option, quote
@@ -13,8 +14,9 @@ from lexpack.store.reading import Stored
 from lexpack.vocab import allennlp, flat, native
 from lexpack.vocab.lexicon import Lexicon
 from lexpack.vocab.lines import read_whole
-from lexpack.vocab.stored import read_vocabulary
-from lexpack.vocab.vocabulary import Vocabulary
+from lexpack.vocab.stored import StoredLexicons
+
+Lexicons = Mapping[str, Lexicon]
 
 _FLAT = {
     "lines": (flat.parse_lines, flat.dump_lines),
@@ -29,16 +31,16 @@ _TOKEN_AND_NUMBER = re.compile(r".+[\t ]-?[0-9][0-9.e-]*")
 
 def read(
     path: Path, format: str | None, namespace: str, pad_token: str | None, unk_token: str | None
-) -> Vocabulary:
+) -> Lexicons:
     """Do the work of `Vocabulary.load`."""
     if format is not None:
         check_choice("format", format, FORMATS)
     if path.is_dir() or is_archive(path):
         if kind := stored_kind(path):
-            if vocab := read_vocabulary(Stored.open(path, kind)):
+            if vocab := StoredLexicons(Stored.open(path, kind)):
                 return vocab
             raise InputError(f"{path} holds a lexpack {kind}, which has no vocabulary.")
-        return Vocabulary(allennlp.read(path, pad_token, unk_token))
+        return allennlp.read(path, pad_token, unk_token)
     with open_binary(path) as file:
         content = read_whole(file, path)
     if not content:
@@ -46,16 +48,16 @@ def read(
     format = format or _recognised(path, content)
     if format == "allennlp":
         tokens = allennlp.parse_tokens(content, path)
-        return Vocabulary({namespace: allennlp.padded(tokens, path, pad_token, unk_token)})
+        return {namespace: allennlp.padded(tokens, path, pad_token, unk_token)}
     if format == "lexpack":
         body = native.parse_object(content, path)
         if native.is_native(body):
-            return Vocabulary(native.lexicons_of(body, path))
+            return native.lexicons_of(body, path)
         lexicon = flat.from_pairs(list(body), list(body.values()), path)
     else:
         lexicon = _FLAT[format][0](content, path)
     lexicon.pad_id, lexicon.unk_id = flat.special_ids(lexicon, path, pad_token, unk_token)
-    return Vocabulary({namespace: lexicon})
+    return {namespace: lexicon}
 
 
 def _by_name(path: Path) -> str | None:
@@ -84,7 +86,7 @@ def _recognised(path: Path, content: bytes) -> str:
     return "lines"
 
 
-def write(vocab: Vocabulary, path: Path, format: str | None, namespace: str | None) -> Vocabulary:
+def write(vocab: Lexicons, path: Path, format: str | None, namespace: str | None) -> Lexicons:
     """Do the work of `Vocabulary.save`, and return what was written."""
     format = (_by_name(path) or "lexpack") if format is None else format
     check_choice("format", format, FORMATS)
@@ -97,7 +99,7 @@ def write(vocab: Vocabulary, path: Path, format: str | None, namespace: str | No
             log.warning("The %s format holds one namespace: leaving out %s.", format, others)
     if namespace is not None:
         check_choice(option("namespace"), namespace, vocab)
-        vocab = Vocabulary({namespace: vocab[namespace]})
+        vocab = {namespace: vocab[namespace]}
     if format == "allennlp":
         allennlp.write(vocab, path)
         return vocab

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,7 +13,6 @@ from lexpack.store.manifest import FileEntry
 from lexpack.store.reading import Stored
 from lexpack.store.shards import write_shard
 from lexpack.vocab.lexicon import Lexicon
-from lexpack.vocab.vocabulary import Vocabulary
 
 _FIELDS = [("token", pa.large_string()), ("count", pa.int64()), ("document_count", pa.int64())]
 _METADATA = ("pad_id", "unk_id", "documents")
@@ -34,15 +33,12 @@ def write_vocabulary(folder: Path, vocab: Mapping[str, Lexicon]) -> list[FileEnt
     return entries
 
 
-def read_vocabulary(stored: Stored) -> Vocabulary:
-    """Open a stored vocabulary. Each lexicon is read, and checked, when it is first used."""
-    return _StoredVocabulary(stored)
+class StoredLexicons(Mapping[str, Lexicon]):
+    """The lexicons of a stored folder. Each is read, and checked, when it is first used."""
 
-
-class _StoredVocabulary(Vocabulary):
     def __init__(self, stored: Stored) -> None:
         self._stored = stored
-        self._lexicons = {}
+        self._lexicons: dict[str, Lexicon] = {}
         with stored.interpreting():
             files = filter(None, map(_FILE.fullmatch, stored.files))
             self._namespaces = tuple(_namespace(file[1]) for file in files)
@@ -51,6 +47,12 @@ class _StoredVocabulary(Vocabulary):
         if namespace not in self._lexicons and namespace in self._namespaces:
             self._lexicons.setdefault(namespace, self._read(_file_name(namespace)))
         return self._lexicons[namespace]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._namespaces)
+
+    def __len__(self) -> int:
+        return len(self._namespaces)
 
     def _read(self, name: str) -> Lexicon:
         with self._stored.interpreting(name):

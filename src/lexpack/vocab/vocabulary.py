@@ -8,6 +8,7 @@ from lexpack.files.paths import local_path
 from lexpack.options import StrPath, VocabOptions
 from lexpack.runtime.progress import log
 from lexpack.vocab.lexicon import Lexicon
+from lexpack.vocab.stored import StoredLexicons
 
 Documents = Iterable[Iterable[str]]
 
@@ -16,8 +17,10 @@ class Vocabulary(Mapping[str, Lexicon]):
     """An unchangeable mapping from each namespace, such as `tokens`, to its lexicon."""
 
     def __init__(self, lexicons: Mapping[str, Lexicon] | None = None) -> None:
-        self._lexicons = dict(lexicons or {})
-        self._namespaces = tuple(self._lexicons)
+        self._lexicons, self._namespaces = lexicons or {}, tuple(lexicons or ())
+        if isinstance(lexicons, StoredLexicons):  # They are read only when they are used.
+            return
+        self._lexicons = dict(self._lexicons)
         for namespace, lexicon in self._lexicons.items():
             if not isinstance(namespace, str) or not isinstance(lexicon, Lexicon):
                 raise InputError(
@@ -90,7 +93,7 @@ class Vocabulary(Mapping[str, Lexicon]):
         """
         from lexpack.vocab.formats import read
 
-        return read(local_path(path), format, namespace, pad_token, unk_token)
+        return Vocabulary(read(local_path(path), format, namespace, pad_token, unk_token))
 
     def save(
         self, path: StrPath, format: str | None = None, *, namespace: str | None = None
