@@ -9,7 +9,7 @@ import numpy as np
 import lexpack
 from benchmarks import workloads
 from benchmarks.harness import Bench
-from lexpack.runtime.parallel import cores
+from lexpack.runtime.threads import cores
 
 # Of six settings tried on THUCNews dev, the most accurate (91.18%) and the quickest (91.07%).
 BEST = {"dim": 50, "epoch": 5, "lr": 0.5, "wordNgrams": 3}

@@ -10,8 +10,8 @@ from torch.nn import functional
 import lexpack
 from benchmarks import workloads
 from benchmarks.harness import Bench
-from lexpack.models.neural.learner import Learner
-from lexpack.models.neural.textcnn import ConvolutionalNetwork, recipe_for
+from lexpack.models.neural.textcnn import ConvolutionalNetwork, schedule_for
+from lexpack.models.neural.trainer import Learner
 
 ROWS, LENGTH, DIMENSIONS, CLASSES = 128, 32, 200, 10
 STEPS = 10
@@ -72,7 +72,7 @@ def run(bench: Bench) -> None:
     network = ConvolutionalNetwork(
         torch.randn(tokens, DIMENSIONS), classes=CLASSES, multi_label=False, max_length=LENGTH
     )
-    learner = Learner(network, recipe_for(len(corpus), {}))
+    learner = Learner(network, schedule_for(len(corpus), {}))
     our_batches = enumerate(itertools.cycle(batches))
 
     def ours() -> nn.Module:

@@ -11,17 +11,17 @@ from lexpack.errors import ConflictError, DamagedError, InputError, LexpackError
 if TYPE_CHECKING:
     from lexpack.batching.batches import Batches
     from lexpack.bow.corpus import BowCorpus
-    from lexpack.bow.formats import read_bow
+    from lexpack.bow.reader import read_bow
     from lexpack.dataset.build import build, build_vocab
     from lexpack.dataset.config import read_config
     from lexpack.dataset.corpus import Corpus
     from lexpack.dataset.dataset import Dataset, load
-    from lexpack.encoding.encoder import Encoder
+    from lexpack.dataset.encoder import Encoder
     from lexpack.encoding.fields import Label, MultiLabel, Tags, Text
     from lexpack.models.classifier import Classifier
     from lexpack.report.statistics import info
+    from lexpack.vectors.file import vector_words
     from lexpack.vectors.matrix import Vectors, load_vectors
-    from lexpack.vectors.words import vector_words
     from lexpack.vocab.lexicon import Lexicon
     from lexpack.vocab.vocabulary import Vocabulary
 
@@ -59,17 +59,17 @@ __all__ = [
 _HOMES = {
     "batching.batches": ("Batches",),
     "bow.corpus": ("BowCorpus",),
-    "bow.formats": ("read_bow",),
+    "bow.reader": ("read_bow",),
     "dataset.build": ("build", "build_vocab"),
     "dataset.config": ("read_config",),
     "dataset.corpus": ("Corpus",),
     "dataset.dataset": ("Dataset", "load"),
-    "encoding.encoder": ("Encoder",),
+    "dataset.encoder": ("Encoder",),
     "encoding.fields": ("Label", "MultiLabel", "Tags", "Text"),
     "models.classifier": ("Classifier",),
     "report.statistics": ("info",),
     "vectors.matrix": ("Vectors", "load_vectors"),
-    "vectors.words": ("vector_words",),
+    "vectors.file": ("vector_words",),
     "vocab.lexicon": ("Lexicon",),
     "vocab.vocabulary": ("Vocabulary",),
 }

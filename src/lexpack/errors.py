@@ -1,8 +1,10 @@
-"""The errors that lexpack raises, and the wording that their messages share."""
+"""The errors that lexpack raises, the checks that raise them, and the wording that they share."""
 
 import reprlib
 from collections.abc import Collection, Iterable
 from difflib import get_close_matches
+from importlib import import_module
+from typing import Any
 
 
 class LexpackError(Exception):
@@ -58,3 +60,13 @@ def check_whole(name: str, value: object, least: int) -> None:
     """Refuse a value that is not a whole number of at least `least`."""
     if isinstance(value, bool) or not hasattr(value, "__index__") or value.__index__() < least:
         raise InputError(f"{name} is {quote(value)}; give a whole number of {least} or more.")
+
+
+def require(module: str, extra: str) -> Any:
+    """Import and return `module`, or say which extra installs it."""
+    try:
+        return import_module(module)
+    except ModuleNotFoundError as error:
+        raise MissingExtraError(
+            f'This needs {error.name}. Install it with: pip install "lexpack[{extra}]"'
+        ) from error

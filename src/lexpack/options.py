@@ -21,7 +21,7 @@ T = TypeVar("T")
 StrPath: TypeAlias = str | os.PathLike[str]
 Words: TypeAlias = Collection[str] | StrPath
 ColumnKey: TypeAlias = str | int
-Columns: TypeAlias = ColumnKey | Sequence[ColumnKey]
+ColumnKeys: TypeAlias = ColumnKey | Sequence[ColumnKey]
 PerNamespace: TypeAlias = T | Mapping[str, T | None] | None
 PerSplit: TypeAlias = T | Mapping[str, T | None] | None
 
@@ -96,7 +96,7 @@ class LayoutOptions(TypedDict, total=False):
     header: Annotated[PerSplit[bool], Option("Whether the first row names the columns.", bool)]
     sheet: Annotated[PerSplit[str], Option("The sheet of a workbook.", str, "NAME")]
     text: Annotated[
-        PerSplit[Columns],
+        PerSplit[ColumnKeys],
         Option(
             "The text's column: a name, a dotted path or a position from 0. Several are joined.",
             list[str],
@@ -109,7 +109,7 @@ class ReadOptions(LayoutOptions, total=False):
     """How a source is read. `Dataset.reading` has these keys."""
 
     label: Annotated[
-        PerSplit[Columns | Literal[False]],
+        PerSplit[ColumnKeys | Literal[False]],
         Option(
             "The label's column; several for multi-label.", list[str], "COLUMN", can_be_off=True
         ),

@@ -4,7 +4,7 @@ import pyarrow as pa
 import pytest
 
 import lexpack
-from lexpack.store.shards import Shards
+from lexpack.storage.shards import Shards
 
 
 @pytest.fixture(scope="session")

@@ -44,10 +44,10 @@ def file(tmp_path):
 @pytest.fixture
 def tiny_blocks(monkeypatch):
     """Make small inputs cross every boundary: of chunks, of tasks, and of memory."""
-    from lexpack.bow import block, documents, matrix
-    from lexpack.files import lines
+    from lexpack.bow import bags, documents, matrix
+    from lexpack.storage import lines
 
     monkeypatch.setattr(lines, "PART_BYTES", 13)
     monkeypatch.setattr(matrix, "MEMORY_BYTES", 100)
     monkeypatch.setattr(documents, "TASK_ENTRIES", 5)
-    monkeypatch.setattr(block.spans, "__defaults__", (5,))
+    monkeypatch.setattr(bags.row_runs, "__defaults__", (5,))

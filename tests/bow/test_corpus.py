@@ -74,7 +74,7 @@ def test_a_generator_is_read_once_and_whole_with_its_width_inferred(tiny_blocks,
 
 def test_memory_does_not_grow_with_the_corpus(tmp_path, monkeypatch):
     monkeypatch.setattr("lexpack.bow.matrix.MEMORY_BYTES", 2**20)
-    monkeypatch.setattr("lexpack.runtime.parallel.cores", lambda: 1)
+    monkeypatch.setattr("lexpack.runtime.threads.cores", lambda: 1)
     matrix = np.broadcast_to(np.full(1000, 0.5), (4000, 1000))  # 48 MB as entries.
     tracemalloc.start()
     corpus = BowCorpus.create(tmp_path / "m", matrix, shard_size=100)

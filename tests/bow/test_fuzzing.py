@@ -92,6 +92,6 @@ def test_what_scipy_would_mishandle_never_reaches_it(file, rest):
 
 
 def test_a_line_without_end_is_refused(file, tiny_blocks, monkeypatch):
-    monkeypatch.setattr("lexpack.files.lines.MAX_ROW_BYTES", 100)
+    monkeypatch.setattr("lexpack.storage.lines.MAX_ROW_BYTES", 100)
     with pytest.raises(InputError, match="line 3: this row is longer than the limit"):
         read_bow(file("x.low", "2\na\n" + "b" * 200))

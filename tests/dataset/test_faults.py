@@ -20,7 +20,7 @@ from hypothesis import strategies as st
 import lexpack
 from lexpack.dataset import passes
 from lexpack.sample import SAMPLE
-from lexpack.store.manifest import checksum, json_checksum, read_manifest
+from lexpack.storage.manifest import checksum, json_checksum, read_manifest
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs fork, signals and resource limits")
 

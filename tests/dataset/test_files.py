@@ -7,8 +7,7 @@ import zipfile
 import pytest
 
 import lexpack
-from lexpack.files.opening import open_binary
-from lexpack.files.replacing import replacing
+from lexpack.storage.files import open_binary, replacing
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs named pipes and file modes")
 

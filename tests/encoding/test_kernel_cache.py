@@ -11,7 +11,7 @@ from numba.experimental import jitclass
 import lexpack
 
 HELPER = """
-from lexpack.runtime.kernels import inline
+from lexpack.runtime.jit import inline
 
 @inline
 def innermost():
@@ -21,7 +21,7 @@ BETWEEN = """
 import constants
 from constants import STEP
 from helper import innermost
-from lexpack.runtime.kernels import inline
+from lexpack.runtime.jit import inline
 
 @inline
 def between():
@@ -29,7 +29,7 @@ def between():
 """
 PROGRAM = """
 from between import between
-from lexpack.runtime.kernels import kernel
+from lexpack.runtime.jit import kernel
 
 @kernel
 def outer():

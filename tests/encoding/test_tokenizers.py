@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 import lexpack
 from lexpack.runtime.interner import _key
-from lexpack.runtime.kernels import kernel
+from lexpack.runtime.jit import kernel
 
 AWKWARD = (
     "aAbB zZ09,.!$'\t\n\x00\x0b\x1c\x85\xa0\u2028\u3000中文，。あア한éÉİıΣσςßẞȺ\u0301\u200d😀𠀀"

@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 import lexpack
 from lexpack import Classifier, ConflictError, DamagedError, InputError
 from lexpack.sample import SAMPLE
-from lexpack.store.publishing import publishing, write_file
-from lexpack.store.reading import Stored
+from lexpack.storage.drafts import publishing, write_file
+from lexpack.storage.manifest import Stored
 
 PETS = [("a cat purrs", "cat"), ("the cat naps", "cat"), ("a dog barks", "dog")] * 5
 TAGGED = [("red apple", ["fruit", "red"]), ("red car", ["red"]), ("ripe pear", ["fruit"])] * 10

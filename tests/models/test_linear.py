@@ -12,7 +12,7 @@ from sklearn.svm import LinearSVC
 import lexpack
 from lexpack import Classifier, Lexicon
 from lexpack.models.calibration import Calibration
-from lexpack.models.linear import fitting, svm, training
+from lexpack.models.linear import fit, svm
 from lexpack.models.linear.features import BUCKETS, FeatureIndex, Hasher, small_blocks
 from lexpack.models.linear.weights import Weights
 from lexpack.runtime.buffers import Ragged
@@ -109,7 +109,7 @@ def test_the_solver_converges_to_liblinear(labels):
 
 def test_counting():
     _, rows, _, scaled = random_problem(2)
-    problem = fitting.Problem(rows, np.arange(30), np.arange(120), [], False)
+    problem = fit.Problem(rows, np.arange(30), np.arange(120), [], False)
     found, counts = problem.counts(np.arange(3))
     expected = (scaled[:3] > 0).sum(0)
     assert (found.tolist(), counts.tolist()) == (
@@ -129,8 +129,8 @@ def test_calibration_recovers_the_line_behind_the_labels(slope):
 
 
 def test_the_commonest_features_and_strongest_weights_stay_within_the_limits(monkeypatch):
-    monkeypatch.setattr(training, "_MOST_FEATURES", 400)
-    monkeypatch.setattr(fitting, "_MOST_WEIGHTS", 2_000)
+    monkeypatch.setattr(fit, "_MOST_FEATURES", 400)
+    monkeypatch.setattr(fit, "_MOST_WEIGHTS", 2_000)
     words = [chr(0x4E00 + number) for number in range(2_100)]
     rows = [(words[n % 100] + words[100 + n], n % 100) for n in range(2_000)]
     model = Classifier.train(rows)

@@ -158,7 +158,7 @@ def test_a_resumed_run_ends_as_an_uninterrupted_one(options, seconds, tmp_path, 
     whole = Classifier.train(source, tmp_path / "whole", **options)
     checks = {note for note in notes.messages if note.startswith("Epoch")}
     notes.clear()
-    monkeypatch.setattr("lexpack.models.neural.training._MOST_SECONDS_BETWEEN_CHECKPOINTS", seconds)
+    monkeypatch.setattr("lexpack.models.neural.trainer._MOST_SECONDS_BETWEEN_CHECKPOINTS", seconds)
     for step in (4, 9):
         with interrupted(step):
             Classifier.train(source, tmp_path / "resumed", **options)

@@ -3,7 +3,7 @@ import pickle
 import pytest
 
 import lexpack
-from lexpack.sources.source import open_source
+from lexpack.sources.splits import open_source
 
 
 @pytest.fixture

@@ -8,8 +8,8 @@ import pyarrow as pa
 import pytest
 
 from lexpack.errors import InputError
-from lexpack.sources.model import Request
-from lexpack.sources.source import open_source
+from lexpack.sources.source import Request
+from lexpack.sources.splits import open_source
 
 ROWS = [("a fine film", "pos"), ("dull and long", "neg"), ("好看", "pos"), ("not for me", "neg")]
 COLUMNS = dict(zip(("text", "label"), map(list, zip(*ROWS, strict=True)), strict=True))

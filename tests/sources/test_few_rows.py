@@ -9,7 +9,7 @@ import pytest
 
 import lexpack
 from lexpack.errors import InputError
-from lexpack.sources.model import Request
+from lexpack.sources.source import Request
 
 
 def tabbed(rows):

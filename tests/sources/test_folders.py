@@ -3,7 +3,7 @@
 import pytest
 
 from lexpack.errors import InputError
-from lexpack.sources.source import open_source
+from lexpack.sources.splits import open_source
 
 ROW = "some text\t0\n"
 

@@ -19,8 +19,8 @@ from hypothesis import strategies as st
 from pyarrow import feather, parquet
 
 from lexpack.errors import InputError, LexpackError
-from lexpack.sources.model import Request
-from lexpack.sources.source import open_source
+from lexpack.sources.source import Request
+from lexpack.sources.splits import open_source
 
 ROWS = [
     ("a fine, warm film", "1"),
@@ -312,7 +312,7 @@ def test_damaged_files_give_rows_or_a_clear_error(read, write, ending, data):
 
 def test_reading_tab_separated_text_imports_neither_pandas_nor_arrow_compute(write):
     code = (
-        "import sys; from lexpack.sources.source import open_source;"
+        "import sys; from lexpack.sources.splits import open_source;"
         "[block.read() for block in open_source(sys.argv[1]).splits['train'].blocks(9)];"
         "sys.exit('pandas' in sys.modules or 'pyarrow.compute' in sys.modules)"
     )

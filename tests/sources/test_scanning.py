@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lexpack.runtime.spans import gather
-from lexpack.sources import scanning
+from lexpack.sources import scanner
 from lexpack.sources.formats.csv import Dialect
 
 EDGE_BYTES = b"a\x7f\x80\x8f\x90\x9f\xa0\xbf\xc0\xc1\xc2\xdf\xe0\xe1\xed\xef\xf0\xf1\xf4\xf5\xff"
@@ -31,28 +31,28 @@ def test_utf8_check_agrees_with_python_on_every_short_sequence_of_edge_bytes():
     short = (bytes(e) for size in range(4) for e in itertools.product(EDGE_BYTES, repeat=size))
     long = map(bytes, itertools.product(b"\xf0\xf1\xf4\xf5", EDGE_BYTES, b"a\x80\xc2", b"a\xbf"))
     for data in itertools.chain(short, long):
-        assert scanning.is_utf8(as_array(data)) == decodes(data), data
+        assert scanner.is_utf8(as_array(data)) == decodes(data), data
 
 
 @given(st.text(min_size=1), st.integers(0), st.sampled_from(EDGE_BYTES))
 def test_utf8_check_agrees_with_python_on_long_text_with_one_byte_changed(text, place, byte):
     data = bytearray(text.encode() * 40)
-    assert scanning.is_utf8(as_array(bytes(data)))
+    assert scanner.is_utf8(as_array(bytes(data)))
     data[place % len(data)] = byte
-    assert scanning.is_utf8(as_array(bytes(data))) == decodes(data)
+    assert scanner.is_utf8(as_array(bytes(data))) == decodes(data)
 
 
 @given(st.text("ab字 \t\r\n\0\x0b\x08", max_size=80), st.booleans())
-def test_fields_agree_with_split(text, cut_last):
+def test_fields_agree_with_split(text, split_last):
     data = as_array(text.encode())
-    bounds, counts, numbers = scanning.find_fields(data, "\t", 2, cut_last=cut_last)
+    bounds, counts, numbers = scanner.find_fields(data, "\t", 2, split_last=split_last)
     lines = [line.rstrip("\r") for line in text.split("\n")]
     filled = [(at, line) for at, line in enumerate(lines) if line.strip(" \t")]
     assert numbers.tolist() == [at for at, _ in filled]
     assert counts.tolist() == [line.count("\t") + 1 for _, line in filled]
     whole = bounds[:, counts > 1]
     fields = [gather(data, whole[at], whole[at + 1] - 1).to_pylist() for at in (0, 1)]
-    cut = str.rsplit if cut_last else str.split
+    cut = str.rsplit if split_last else str.split
     expected = [tuple(cut(line, "\t", 1)) for _, line in filled if "\t" in line]
     assert list(zip(*fields, strict=True)) == expected
 

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 import lexpack
 from lexpack.errors import InputError
 from lexpack.sources.duplicates import hash_texts
-from lexpack.sources.source import open_source
+from lexpack.sources.splits import open_source
 
 SIDES = ("train", "dev", "test")
 ROWS = [(f"text {at}", "big" if at < 150 else "mid" if at < 190 else "low") for at in range(200)]
@@ -159,5 +159,5 @@ def test_a_stream_that_changes_its_order_is_read_once():
 
 def test_rows_that_are_parsed_again_get_the_same_sides(divide, monkeypatch):
     expected = divide(ROWS)
-    monkeypatch.setattr("lexpack.sources.splitting._KEPT_BYTES", 100)
+    monkeypatch.setattr("lexpack.sources.holdout._KEPT_BYTES", 100)
     assert divide(ROWS) == expected

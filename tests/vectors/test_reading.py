@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lexpack import InputError, Lexicon, load_vectors, vector_words
-from lexpack.vectors import reading
+from lexpack.vectors import file as vector_file
 
 ROWS = b"cat 1.5 -2 3e-1\n\xe7\x8c\xab 4 5 6\ndog 7 8 9\n"
 TOKENS = ["dog", "猫", "cat"]
@@ -202,9 +202,9 @@ def model(lines, width):
 @pytest.fixture
 def small_blocks(monkeypatch):
     def use(size):
-        monkeypatch.setattr(reading, "BLOCK_BYTES", size)
-        monkeypatch.setattr(reading, "_HEAD_BYTES", 200)
-        monkeypatch.setattr(reading, "_BLOCK_ROWS", 3)
+        monkeypatch.setattr(vector_file, "BLOCK_BYTES", size)
+        monkeypatch.setattr(vector_file, "_HEAD_BYTES", 200)
+        monkeypatch.setattr(vector_file, "_BLOCK_ROWS", 3)
 
     return use
 

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 from lexpack import DamagedError, InputError, Lexicon, LexpackError, Vocabulary
 from lexpack.errors import quote
-from lexpack.store.publishing import publishing
+from lexpack.storage.drafts import publishing
 from lexpack.vocab.stored import write_vocabulary
 
 FORMATS = ["lexpack", "allennlp", "lines", "pickle", "gensim"]

@@ -10,9 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lexpack import InputError, Lexicon, Vocabulary
-from lexpack.vocab.counts import Counts
 from lexpack.vocab.rules import rules_for
-from lexpack.vocab.selection import select
+from lexpack.vocab.selection import Counts, select
 
 SPECIALS = ["<PAD>", "<UNK>"]
 words = st.sampled_from([*SPECIALS, *"abcdefg", "", "<PAD", "词" * 11, "x" * 16, "y" * 17])

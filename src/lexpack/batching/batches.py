@@ -10,14 +10,13 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from lexpack.batching.columns import Column
-from lexpack.batching.devices import loader_worker, register_as_iterable_dataset
-from lexpack.batching.order import Order, Plan
+from lexpack.batching.finder import RowFinder
+from lexpack.batching.order import Epoch, Order
 from lexpack.batching.padding import Batch, Padder, PadOptions
-from lexpack.batching.position import Position
-from lexpack.batching.spans import RowFinder
+from lexpack.batching.pytorch import Position, loader_worker, register_as_iterable_dataset
 from lexpack.errors import InputError, check_whole, quote
 from lexpack.runtime.buffers import Array
+from lexpack.schema import Column
 
 # Rows are looked up about this many at a time, which spreads the cost of a call over many batches.
 _ROWS_AT_ONCE = 16_384
@@ -26,7 +25,7 @@ _ODD_STEP = 0x9E3779B97F4A7C15
 _draws: dict[int, Iterator[int]] = defaultdict(itertools.count)
 
 
-class Rows(Protocol):
+class RowSource(Protocol):
     """What `Batches` needs of a corpus."""
 
     columns: tuple[Column, ...]
@@ -64,7 +63,7 @@ class Batches:
 
     def __init__(
         self,
-        corpus: Rows,
+        corpus: RowSource,
         order: Order,
         options: PadOptions,
         *,
@@ -80,7 +79,7 @@ class Batches:
         self._corpus, self._order, self._options = corpus, order, options
         self._padder = Padder(corpus.columns, **options)
         self._rank, self._world_size = _below("rank", rank, world_size), int(world_size)
-        self._planned: dict[tuple[int, int], Plan] = {}
+        self._planned: dict[tuple[int, int], Epoch] = {}
         self._position = Position()
         register_as_iterable_dataset(Batches)
         if seed is not None:
@@ -184,7 +183,7 @@ class Batches:
                     np.maximum(part, finder.cells(shard)[column.name].lengths(), out=part)
         return np.minimum(widths, min(self._padder.limit, 2**31 - 1), out=widths)
 
-    def _plan(self, epoch: int, seed: int | None = None) -> Plan:
+    def _plan(self, epoch: int, seed: int | None = None) -> Epoch:
         key = (self.seed if seed is None else seed, epoch) if self._order.shuffle else (0, 0)
         if (plan := self._planned.get(key)) is None:
             self._planned = {}  # Free the old plan first.

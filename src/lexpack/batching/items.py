@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from lexpack.batching.columns import Column
+from lexpack.batching.finder import ColumnIds
 from lexpack.batching.padding import NO_TAG
-from lexpack.batching.spans import Cells
 from lexpack.errors import InputError
 from lexpack.runtime.buffers import Array, narrowest, offsets_from
+from lexpack.schema import Column
 
 Item = dict[str, Any]
 Reader = Callable[[int], Any]
@@ -18,7 +18,7 @@ Reader = Callable[[int], Any]
 _INT64 = np.dtype(np.int64)
 
 
-def reader_of(cells: Cells, column: Column, text: Column) -> Reader:
+def reader_of(cells: ColumnIds, column: Column, text: Column) -> Reader:
     """Return a function that copies one row's value. `text` is the column that `column` follows."""
     ids, offsets, token_offsets = cells
     if offsets is None:
@@ -42,7 +42,7 @@ def reader_of(cells: Cells, column: Column, text: Column) -> Reader:
     return characters if column.kind == "characters" else listed
 
 
-def cells_of(items: Sequence[Item], columns: Mapping[str, Column]) -> dict[Column, Cells]:
+def cells_of(items: Sequence[Item], columns: Mapping[str, Column]) -> dict[Column, ColumnIds]:
     """Join rows. A column that the first one lacks is left out, as `Trainer` removes some."""
     if isinstance(items, Mapping) or len(items) == 0 or not isinstance(items[0], Mapping):
         raise InputError(
@@ -71,15 +71,15 @@ def cells_of(items: Sequence[Item], columns: Mapping[str, Column]) -> dict[Colum
     return cells
 
 
-def _joined(values: list[Any], column: Column) -> Cells:
+def _joined(values: list[Any], column: Column) -> ColumnIds:
     if column.kind == "label":
-        return Cells(_narrowed(np.asarray(values), len(values), column))
+        return ColumnIds(_narrowed(np.asarray(values), len(values), column))
     tiers = [_offsets(values)]
     if column.kind == "characters":
         values = list(chain.from_iterable(values))
         tiers.append(_offsets(values))
     ids = np.concatenate(values or [[]], dtype=_INT64, casting="unsafe")
-    return Cells(_narrowed(ids, int(tiers[-1][-1]), column), *tiers)
+    return ColumnIds(_narrowed(ids, int(tiers[-1][-1]), column), *tiers)
 
 
 def _offsets(lists: list[Any]) -> Array:

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from lexpack.runtime.buffers import Array, narrowest, offsets_from
-from lexpack.runtime.intrinsics import mix
-from lexpack.runtime.kernels import kernel
+from lexpack.runtime.jit import kernel
+from lexpack.runtime.spans import mix
 
 # Bucketing sorts this many batches' rows at a time. More would pad less and mix less.
 _POOL_BATCHES = 100
@@ -23,7 +23,10 @@ _GAMMA = np.uint64(0x9E3779B97F4A7C15)
 
 @kernel
 def _shuffle(items: Array, seed: Any, stream: Any) -> None:
-    """Fisher and Yates's shuffle, on SplitMix64."""
+    """Shuffle in place by Fisher and Yates's method, with random numbers from SplitMix64.
+
+    So [0, 1, 2] may become [2, 0, 1]. On many items, its speed is bound by cache misses.
+    """
     state = mix(mix(seed + _GAMMA) + stream)
     for last in range(1, len(items)):
         state += _GAMMA
@@ -32,10 +35,13 @@ def _shuffle(items: Array, seed: Any, stream: Any) -> None:
 
 
 @kernel
-def _cut(rows: Array, widths: Array, most_rows: int, most_tokens: int, ends: Array) -> int:
+def _find_batch_ends(
+    rows: Array, widths: Array, most_rows: int, most_tokens: int, ends: Array
+) -> int:
     """Fill each batch until one more row would break a limit, and return their number.
 
-    As many of the batches' ends as fit are written to `ends`.
+    With at most 6 tokens, the widths [2, 3, 3] give 2 batches, which end at [2, 3]. As many ends as
+    fit are written to `ends`.
     """
     batches = count = width = 0
     for position in range(len(rows)):
@@ -49,7 +55,7 @@ def _cut(rows: Array, widths: Array, most_rows: int, most_tokens: int, ends: Arr
 
 
 @dataclass(frozen=True)
-class Plan:
+class Epoch:
     """An epoch. Group `g` is `rows[bounds[g]:bounds[g + 1]]`; batch `b` is group `groups[b]`."""
 
     rows: Array
@@ -83,7 +89,7 @@ class Order:
             return None
         return size // self.batch_size if self.drop_last else -(-size // self.batch_size)
 
-    def plan(self, size: int, widths: Callable[[], Array], seed: int, epoch: int) -> Plan:
+    def plan(self, size: int, widths: Callable[[], Array], seed: int, epoch: int) -> Epoch:
         """List the batches of `size` rows. `widths()` gives each row's width when padded alone.
 
         Below 2**32 rows it takes 4 bytes a row and 8 a batch, and `widths()` while it runs.
@@ -91,8 +97,8 @@ class Order:
         rows = self._arranged(size, seed, 2 * epoch)
         rows, bounds = self._grouped(rows, widths)
         if self.bucket:
-            return Plan(rows, bounds, self._arranged(len(bounds) - 1, seed, 2 * epoch + 1))
-        return Plan(rows, bounds, np.arange(len(bounds) - 1, dtype=rows.dtype))
+            return Epoch(rows, bounds, self._arranged(len(bounds) - 1, seed, 2 * epoch + 1))
+        return Epoch(rows, bounds, np.arange(len(bounds) - 1, dtype=rows.dtype))
 
     def _arranged(self, size: int, seed: int, stream: int) -> Array:
         items = np.arange(size, dtype=np.uint32 if size < 2**32 else np.int64)
@@ -114,8 +120,10 @@ class Order:
         widths, most_tokens = measure(), self.max_tokens or sys.maxsize
         if self.bucket:
             self._sort_pools(rows, widths)
-        bounds = np.zeros(_cut(rows, widths, most_rows, most_tokens, rows[:0]) + 1, rows.dtype)
-        _cut(rows, widths, most_rows, most_tokens, bounds[1:])
+        bounds = np.zeros(
+            _find_batch_ends(rows, widths, most_rows, most_tokens, rows[:0]) + 1, rows.dtype
+        )
+        _find_batch_ends(rows, widths, most_rows, most_tokens, bounds[1:])
         if self.drop_last and len(rows):
             last = widths[rows[bounds[-2] :]]
             if len(last) < min(most_rows, most_tokens // int(last.max())):

@@ -9,14 +9,21 @@ from typing import Any, TypedDict, Unpack
 import numpy as np
 import pyarrow as pa
 
-from lexpack.batching import filling
-from lexpack.batching.columns import Column
-from lexpack.batching.devices import mover
-from lexpack.batching.ngrams import MOST_BUCKETS, fill_ngrams
+from lexpack.batching.finder import LENGTH, ColumnIds, Found, find_rows
+from lexpack.batching.kernels import (
+    MOST_BUCKETS,
+    fill_characters,
+    fill_multi_hot,
+    fill_ngrams,
+    fill_tags,
+    fill_tokens,
+    longest_token,
+)
 from lexpack.batching.order import Order
-from lexpack.batching.spans import LENGTH, Cells, Found, find_rows
+from lexpack.batching.pytorch import mover
 from lexpack.errors import InputError, check_choice, check_whole
 from lexpack.runtime.buffers import Ragged, narrowest
+from lexpack.schema import Column
 
 # What torch's and Hugging Face's losses ignore.
 NO_TAG = -100
@@ -149,7 +156,7 @@ class Padder:
             shape = (last - first, width)
             ids = batch[name] = np.empty(shape, _INT64)
             mask = batch[mask_name] = np.empty(shape, _INT64)
-            if not filling.fill_tokens(spans, first, dtype, size, front, pad_id, ids, mask):
+            if not fill_tokens(spans, first, dtype, size, front, pad_id, ids, mask):
                 found.refuse(column)
             if self._ngrams or has_lengths:
                 lengths = np.minimum(spans[first:last, LENGTH], width)
@@ -165,9 +172,9 @@ class Padder:
         spans, front = found.spans[column.name], self._fronts[text.name]
         for batch, first, last in stream:
             count, width = batch[text.name].shape
-            depth = self._char_width or filling.longest_token(spans, first, count, front, width)
+            depth = self._char_width or longest_token(spans, first, count, front, width)
             ids = batch[column.name] = np.full((count, width, depth or 1), column.pad_id, _INT64)
-            if not filling.fill_characters(spans, first, dtype, column.size, front, ids):
+            if not fill_characters(spans, first, dtype, column.size, front, ids):
                 found.refuse(column)
             yield batch, first, last
 
@@ -176,9 +183,7 @@ class Padder:
         spans, front = found.spans[column.name], self._fronts[text.name]
         for batch, first, last in stream:
             tags = batch[column.name] = np.full(batch[text.name].shape, NO_TAG, _INT64)
-            if not filling.fill_tags(
-                spans, first, dtype, column.size, front, text.head, text.tail, tags
-            ):
+            if not fill_tags(spans, first, dtype, column.size, front, text.head, text.tail, tags):
                 found.refuse(column)
             yield batch, first, last
 
@@ -196,7 +201,7 @@ def _multi_hot(stream: _Stream, found: Found, column: Column) -> _Stream:
     spans, dtype = found.spans[column.name], narrowest(column.size)
     for batch, first, last in stream:
         labels = batch[column.name] = np.zeros((last - first, column.size), np.float32)
-        if not filling.fill_multi_hot(spans, first, dtype, column.size, labels):
+        if not fill_multi_hot(spans, first, dtype, column.size, labels):
             found.refuse(column)
         yield batch, first, last
 
@@ -205,12 +210,14 @@ def pad(batch: pa.RecordBatch, columns: Collection[Column], **options: Unpack[Pa
     """Pad all the rows of a valid record batch. Of `columns`, those that it has are used."""
     names = batch.schema.names
     cells = {
-        each: Cells.of(batch.column(each.name), each) for each in columns if each.name in names
+        each: ColumnIds.of(batch.column(each.name), each) for each in columns if each.name in names
     }
     return pad_cells(cells, batch.num_rows, **options)
 
 
-def pad_cells(cells: Mapping[Column, Cells], count: int, **options: Unpack[PadOptions]) -> Batch:
+def pad_cells(
+    cells: Mapping[Column, ColumnIds], count: int, **options: Unpack[PadOptions]
+) -> Batch:
     """Pad all `count` rows of some columns."""
     return next(Padder(tuple(cells), **options)(find_rows(cells, np.arange(count)), (0, count)))
 
@@ -219,7 +226,7 @@ def pad_by_length(
     ids: Ragged, column: Column, max_tokens: int, **options: Unpack[PadOptions]
 ) -> Iterator[Batch]:
     """Pad rows of tokens into batches of similar length. `include=["rows"]` says which is which."""
-    cells = Cells(ids.values.astype(narrowest(column.size)), ids.offsets.astype(np.int32))
+    cells = ColumnIds(ids.values.astype(narrowest(column.size)), ids.offsets.astype(np.int32))
     padder = Padder((column,), **options)
     widths = cells.lengths().clip(1, min(padder.limit, 2**31 - 1))
     order = Order(None, shuffle=False, bucket=True, max_tokens=max_tokens, drop_last=False)

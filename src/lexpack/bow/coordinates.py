@@ -7,15 +7,15 @@ from typing import IO
 
 import numpy as np
 
-from lexpack.bow.block import Block
+from lexpack.bow.bags import Bags
 from lexpack.bow.documents import blocks_of
 from lexpack.bow.entries import Header, read_entries
-from lexpack.bow.lines import NEWLINE, SPACE, BowFile, shown
+from lexpack.bow.file import NEWLINE, SPACE, BowFile, shown
 from lexpack.bow.matrix import Matrix
 from lexpack.errors import InputError
 from lexpack.runtime.buffers import Array
-from lexpack.runtime.kernels import inline, kernel
-from lexpack.runtime.parallel import in_parallel
+from lexpack.runtime.jit import inline, kernel
+from lexpack.runtime.threads import in_parallel
 
 _ZERO, _MINUS = b"0-"
 # The only kind that gensim reads.
@@ -75,7 +75,7 @@ def _read_with_scipy(
         cause = f"the header calls for {numbers} numbers, but the file has {found}."
         raise lines.error(header.line, cause)
     if not numbers:
-        return Matrix.of([Block.empty(header.documents)])
+        return Matrix.of([Bags.empty(header.documents)])
     # Blank comments keep the line numbers in SciPy's messages right.
     head = banner + b"\n%" * (header.line - 2) + f"\n{' '.join(map(str, sizes))}\n".encode()
     try:
@@ -84,29 +84,27 @@ def _read_with_scipy(
         raise InputError(f"{lines.path} is not valid Matrix Market: {error}") from None
 
 
-def write_uci(file: IO[bytes], rows: Matrix, dim: int, ready: Callable[[Block], Block]) -> None:
+def write_uci(file: IO[bytes], rows: Matrix, dim: int, ready: Callable[[Bags], Bags]) -> None:
     """Write the blocks as `ready` makes them, under a header padded as gensim pads it."""
     sizes = (len(rows), dim, _count_entries(rows, ready))
     file.write("".join(f"{size:<20}\n" for size in sizes).encode())
     _write_entries(file, rows, dim, ready)
 
 
-def write_mm(file: IO[bytes], rows: Matrix, dim: int, ready: Callable[[Block], Block]) -> None:
+def write_mm(file: IO[bytes], rows: Matrix, dim: int, ready: Callable[[Bags], Bags]) -> None:
     """Write the blocks as `ready` makes them. Floats read back exactly."""
     file.write(f"{_MM_BANNER}\n{len(rows)} {dim} {_count_entries(rows, ready)}\n".encode())
     _write_entries(file, rows, dim, ready)
 
 
-def _count_entries(rows: Matrix, ready: Callable[[Block], Block]) -> int:
+def _count_entries(rows: Matrix, ready: Callable[[Bags], Bags]) -> int:
     """Count ahead, because a compressed file cannot have its header filled in afterwards."""
     blocks = map(ready, rows) if rows.dtype.kind == "f" else rows
     return sum(len(block.ids) for block in blocks)
 
 
-def _write_entries(
-    file: IO[bytes], rows: Matrix, dim: int, ready: Callable[[Block], Block]
-) -> None:
-    def spell(task: tuple[int, Block]) -> memoryview:
+def _write_entries(file: IO[bytes], rows: Matrix, dim: int, ready: Callable[[Bags], Bags]) -> None:
+    def spell(task: tuple[int, Bags]) -> memoryview:
         first, block = task[0], ready(task[1]).in_order()
         as_lines = _real_lines if block.weights.dtype.kind == "f" else _whole_lines
         return as_lines(block, first, dim)
@@ -115,7 +113,7 @@ def _write_entries(
         file.write(content)
 
 
-def _real_lines(block: Block, first: int, dim: int) -> memoryview:
+def _real_lines(block: Bags, first: int, dim: int) -> memoryview:
     from scipy.io import mmwrite
     from scipy.sparse import coo_array
 
@@ -129,7 +127,7 @@ def _real_lines(block: Block, first: int, dim: int) -> memoryview:
     return buffer.getbuffer()[buffer.tell() :]
 
 
-def _whole_lines(block: Block, first: int, dim: int) -> memoryview:
+def _whole_lines(block: Bags, first: int, dim: int) -> memoryview:
     weights = block.weights.astype(np.int64)
     widest = max(len(str(weights.min(initial=0))), len(str(weights.max(initial=0))))
     room = len(f"{first + len(block)} {dim} \n") + widest
@@ -139,6 +137,7 @@ def _whole_lines(block: Block, first: int, dim: int) -> memoryview:
 
 @kernel
 def _spell(ids: Array, weights: Array, offsets: Array, first: int, out: Array) -> int:
+    r"""Write entries as lines, and return their size. Row 0 with id 4 twice gives `1 5 2\n`."""
     end = 0
     for row in range(len(offsets) - 1):
         for entry in range(offsets[row], offsets[row + 1]):

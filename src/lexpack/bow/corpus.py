@@ -8,18 +8,17 @@ from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
-from lexpack.bow.block import MAX_DIM, TASK_ENTRIES, Block, spans
-from lexpack.bow.documents import blocks_of, is_matrix
+from lexpack.bow.bags import MAX_DIM, TASK_ENTRIES, Bags, row_runs
+from lexpack.bow.documents import blocks_of, is_matrix, token_ids
 from lexpack.bow.matrix import KIND, Matrix, store
-from lexpack.bow.weights import token_ids
 from lexpack.bow.words import Words, lexicon_of, without_specials
 from lexpack.errors import InputError, check_whole, quote
-from lexpack.files.paths import local_path
 from lexpack.options import StrPath
 from lexpack.runtime.buffers import Array, Ragged
-from lexpack.runtime.parallel import in_parallel
-from lexpack.store.publishing import publishing
-from lexpack.store.reading import Stored
+from lexpack.runtime.threads import in_parallel
+from lexpack.storage.drafts import publishing
+from lexpack.storage.manifest import Stored
+from lexpack.storage.paths import local_path
 from lexpack.vocab.lexicon import Lexicon
 
 if TYPE_CHECKING:
@@ -87,15 +86,15 @@ class BowCorpus(Sequence[Document]):
         """
         words, new_ids = without_specials(lexicon, markers)
 
-        def count(part: Ragged) -> Block:
+        def count(part: Ragged) -> Bags:
             values, offsets = part
             ids = new_ids.take(values[offsets[0] : offsets[-1]])
-            return Block.counted(ids, offsets - offsets[0])
+            return Bags.counted(ids, offsets - offsets[0])
 
         parts = (
             Ragged(values, offsets[rows.start : rows.stop + 1])
             for values, offsets in blocks
-            for rows in spans(offsets.astype(np.int64))
+            for rows in row_runs(offsets.astype(np.int64))
         )
         return cls(Matrix.of(in_parallel(count, parts)), len(words), words)
 
@@ -181,7 +180,7 @@ class BowCorpus(Sequence[Document]):
 
         It always has two dimensions, as scikit-learn expects: an integer gives one row.
         """
-        block = Block.join(list(self.matrix)) if rows is None else self._take(rows)
+        block = Bags.join(list(self.matrix)) if rows is None else self._take(rows)
         matrix = block.to_csr(self.dim, self.dtype)
         matrix.sort_indices()
         return matrix
@@ -192,7 +191,7 @@ class BowCorpus(Sequence[Document]):
         matrix = self.matrix.take_dense(positions, self.dim)
         return matrix[0] if _is_one(rows) else matrix
 
-    def blocks(self) -> Iterator[Block]:
+    def blocks(self) -> Iterator[Bags]:
         """Yield all documents in order, as flat `ids`, `weights` and `offsets`. These are views."""
         return iter(self.matrix)
 
@@ -225,7 +224,7 @@ class BowCorpus(Sequence[Document]):
             replace_spaces: what to write for the white space in a word that cannot be held.
             vocab: where the words go instead. The name `wordmap.txt` gives GibbsLDA++'s layout.
         """
-        from lexpack.bow.exporting import export  # Reading rows needs no Numba.
+        from lexpack.bow.writer import export  # Reading rows needs no Numba.
 
         self.verify()
         export(
@@ -262,7 +261,7 @@ class BowCorpus(Sequence[Document]):
         if stored := self.matrix.shards.stored:
             stored.verify()
 
-    def _take(self, rows: int | Several) -> Block:
+    def _take(self, rows: int | Several) -> Bags:
         return self.matrix.take(self._positions(rows))
 
     def _positions(self, rows: int | Several) -> Array:

@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
+from lexpack.bow.companions import label_lines
 from lexpack.bow.corpus import BowCorpus
-from lexpack.bow.labels import label_lines
-from lexpack.bow.weights import token_ids
+from lexpack.bow.documents import token_ids
 from lexpack.bow.words import distinct
 from lexpack.dataset.build import build, store_batches
 from lexpack.dataset.dataset import load

@@ -1,16 +1,20 @@
-"""Users' documents and matrices as blocks."""
+"""Checking documents on their way in, and their weights on the way out."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import chain
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
-from lexpack.bow.block import MAX_DIM, TASK_ENTRIES, WHOLE_LIMIT, Block, narrowed, spans
+from lexpack.bow.bags import MAX_DIM, TASK_ENTRIES, WHOLE_LIMIT, Bags, narrowed, row_runs
 from lexpack.bow.matrix import Matrix
-from lexpack.errors import InputError, quote
-from lexpack.runtime.buffers import Array, offsets_from
+from lexpack.errors import InputError, option, quote
+from lexpack.runtime.buffers import Array, Ragged, offsets_from
+
+# The outputs that write a word as many times as its count.
+_REPEATING = ("low", "token lists")
+_MAX_TOKENS = 2**25
 
 
 def is_matrix(documents: object) -> bool:
@@ -18,7 +22,7 @@ def is_matrix(documents: object) -> bool:
     return hasattr(documents, "tocsr") or len(getattr(documents, "shape", ())) == 2
 
 
-def blocks_of(documents: Any, dim: int | None) -> Iterator[Block]:
+def blocks_of(documents: Any, dim: int | None) -> Iterator[Bags]:
     """Check documents of `(id, weight)` pairs, or the rows of a matrix, reading them once."""
     if not isinstance(documents, Matrix):
         documents = _matrix_blocks(documents) if is_matrix(documents) else _pair_blocks(documents)
@@ -28,7 +32,7 @@ def blocks_of(documents: Any, dim: int | None) -> Iterator[Block]:
         first += len(block)
 
 
-def _matrix_blocks(matrix: Any) -> Iterator[Block]:
+def _matrix_blocks(matrix: Any) -> Iterator[Bags]:
     matrix = matrix.tocsr() if hasattr(matrix, "tocsr") else np.asarray(matrix)
     if matrix.ndim != 2 or not np.can_cast(matrix.dtype, np.float64):
         raise InputError(
@@ -36,14 +40,14 @@ def _matrix_blocks(matrix: Any) -> Iterator[Block]:
             "dimensions, of whole numbers or floats of up to 64 bits."
         )
     if isinstance(matrix, np.ndarray):
-        for rows in spans(np.arange(len(matrix) + 1) * matrix.shape[1]):
-            yield Block.from_dense(matrix[rows])
+        for rows in row_runs(np.arange(len(matrix) + 1) * matrix.shape[1]):
+            yield Bags.from_dense(matrix[rows])
     else:
-        whole = Block(matrix.indices, matrix.data, matrix.indptr.astype(np.int64))
-        yield from (whole[rows] for rows in spans(whole.offsets))
+        whole = Bags(matrix.indices, matrix.data, matrix.indptr.astype(np.int64))
+        yield from (whole[rows] for rows in row_runs(whole.offsets))
 
 
-def _pair_blocks(documents: Iterable[Any]) -> Iterator[Block]:
+def _pair_blocks(documents: Iterable[Any]) -> Iterator[Bags]:
     if isinstance(documents, str | bytes | Mapping) or not hasattr(documents, "__iter__"):
         raise InputError(
             f"documents is {quote(documents)}; give lists of (id, weight) pairs, or a matrix."
@@ -64,9 +68,9 @@ def _pair_blocks(documents: Iterable[Any]) -> Iterator[Block]:
     yield _from_pairs(pairs, lengths, first)
 
 
-def _from_pairs(pairs: list[Any], lengths: list[int], first: int) -> Block:
+def _from_pairs(pairs: list[Any], lengths: list[int], first: int) -> Bags:
     if not pairs:
-        return Block.empty(len(lengths))
+        return Bags.empty(len(lengths))
     offsets = offsets_from(np.array(lengths, np.int64))
     try:
         flat = list(chain.from_iterable(pairs))
@@ -79,7 +83,7 @@ def _from_pairs(pairs: list[Any], lengths: list[int], first: int) -> Block:
         for entry, pair in enumerate(pairs):
             if not _is_pair(pair):
                 raise _not_a_pair(first + int(np.searchsorted(offsets, entry, "right")) - 1, pair)
-    return Block(ids, weights, offsets)
+    return Bags(ids, weights, offsets)
 
 
 def _are_numbers(values: Array) -> bool:
@@ -102,7 +106,7 @@ def _not_a_pair(document: int, found: object) -> InputError:
     )
 
 
-def _checked(block: Block, first: int, dim: int | None) -> Block:
+def _checked(block: Bags, first: int, dim: int | None) -> Bags:
     """Copy a block into our own types, refusing what they would not hold exactly."""
 
     def refuse(wrong: Array, values: Array, what: str, rule: str) -> None:
@@ -124,4 +128,58 @@ def _checked(block: Block, first: int, dim: int | None) -> Block:
         inexact = np.abs(weights.astype(np.float64)) >= WHOLE_LIMIT
         refuse(inexact, weights, "weight", "whole weights must be below 2**53")
         weights = narrowed(weights)
-    return Block(ids.astype(np.int32), weights, block.offsets)
+    return Bags(ids.astype(np.int32), weights, block.offsets)
+
+
+def as_given(block: Bags) -> Bags:
+    """Leave a block as it is."""
+    return block
+
+
+def as_counts(rows: Matrix, output: str, round_weights: bool) -> Callable[[Bags], Bags]:
+    """Check that `output` can hold every weight, and return what makes a block's weights whole."""
+    is_float = rows.dtype.kind == "f"
+    for first, block in rows.numbered():
+        counts = np.rint(block.weights) if is_float else block.weights
+        faults = {}
+        if is_float:
+            faults["is too large for a count"] = ~(np.abs(counts) < WHOLE_LIMIT)
+        if output in _REPEATING:
+            faults["is not a number of times to write a word"] = counts < 0
+        if is_float and not round_weights:
+            faults[f"is a count only if rounded with {option('round_weights')}"] = (
+                counts != block.weights
+            )
+        for cause, wrong in faults.items():
+            if wrong.any():
+                entry = int(wrong.argmax())
+                raise InputError(
+                    f"Document {first + block.row_of(entry)} cannot be written as {output}: its "
+                    f"weight {block.weights[entry]} {cause}. Matrix Market holds any weight."
+                )
+    return _rounded if is_float else as_given
+
+
+def token_ids(rows: Matrix, round_weights: bool, size: int) -> Iterator[Ragged]:
+    """Return blocks of about `size` ids, in which a document has each id as often as its count."""
+    ready = as_counts(rows, "token lists", round_weights)
+    return (part for block in rows for part in _repeated(ready(block), size))
+
+
+def _repeated(block: Bags, size: int) -> Iterator[Ragged]:
+    offsets = offsets_from(np.minimum(block.weights.astype(np.int64), _MAX_TOKENS + 1))[
+        block.offsets
+    ]
+    if (lengths := np.diff(offsets)).max() > _MAX_TOKENS:
+        total = block[np.array([lengths.argmax()])].weights.sum(dtype=np.float64)
+        raise InputError(f"A document has {total:.0f} tokens, past the limit of {_MAX_TOKENS}.")
+    for run in row_runs(offsets, size):
+        part = block[run]
+        yield Ragged(
+            part.ids.repeat(part.weights), offsets[run.start : run.stop + 1] - offsets[run.start]
+        )
+
+
+def _rounded(block: Bags) -> Bags:
+    counts = np.rint(block.weights).astype(np.int64)
+    return Bags(block.ids, counts, block.offsets).where(counts != 0)

@@ -8,13 +8,13 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from lexpack.bow.block import MAX_DIM, WHOLE_LIMIT, Block, narrowed
-from lexpack.bow.lines import NEWLINE, RETURN, SPACE, TAB, BowFile, shown
+from lexpack.bow.bags import MAX_DIM, WHOLE_LIMIT, Bags, narrowed
+from lexpack.bow.file import NEWLINE, RETURN, SPACE, TAB, BowFile, shown
 from lexpack.bow.matrix import Matrix
-from lexpack.files.lines import Lines
 from lexpack.runtime.buffers import Array, numbers, string_array
-from lexpack.runtime.kernels import inline, kernel
-from lexpack.runtime.parallel import in_parallel
+from lexpack.runtime.jit import inline, kernel
+from lexpack.runtime.threads import in_parallel
+from lexpack.storage.lines import Lines
 
 MAX_DOCUMENTS = 2**31 - 1
 # An empty document takes no room in the file but some in memory, so a claim to many is limited.
@@ -33,7 +33,7 @@ class Header:
     line: int
 
     def check(self, lines: BowFile) -> None:
-        """Refuse sizes past the limits. Nothing is ever allocated on a header's word."""
+        """Refuse sizes past the limits. No memory is allocated just because a header asks."""
         most_documents = min(self.entries + MAX_EMPTY, MAX_DOCUMENTS)
         if self.documents > most_documents or self.dim > MAX_DIM:
             raise lines.error(
@@ -59,10 +59,10 @@ class Entries(NamedTuple):
     def at(self, places: slice | Array) -> "Entries":
         return Entries(*(values[places] for values in self))
 
-    def block(self, start: int, stop: int) -> Block:
+    def block(self, start: int, stop: int) -> Bags:
         """Return entries in order of document as the documents from `start` to `stop`."""
         offsets = np.searchsorted(self.documents, np.arange(start, stop + 1, dtype=np.int32))
-        return Block(self.ids, self.weights, offsets.astype(np.int64, copy=False)).in_order()
+        return Bags(self.ids, self.weights, offsets.astype(np.int64, copy=False)).in_order()
 
     def rows(self, documents: int) -> Matrix:
         """Sort the entries of a whole matrix, in memory."""
@@ -81,7 +81,7 @@ def read_entries(lines: BowFile, header: Header) -> Matrix:
     return Entries.join([*earlier, *unordered]).rows(header.documents)
 
 
-def _ordered_blocks(parts: Iterator[Entries], count: int, rest: list[Entries]) -> Iterator[Block]:
+def _ordered_blocks(parts: Iterator[Entries], count: int, rest: list[Entries]) -> Iterator[Bags]:
     """Yield finished documents. Once one comes out of turn, put all that is left in `rest`."""
     unfinished: list[Entries] = []
     start = latest = seen = 0
@@ -101,7 +101,7 @@ def _ordered_blocks(parts: Iterator[Entries], count: int, rest: list[Entries]) -
     yield Entries.join(unfinished).block(start, count)
 
 
-def _entries_of(block: Block, first: int) -> Entries:
+def _entries_of(block: Bags, first: int) -> Entries:
     documents = np.arange(first, first + len(block), dtype=np.int32)
     return Entries(np.repeat(documents, np.diff(block.offsets)), block.ids, block.weights)
 
@@ -190,8 +190,10 @@ def _scan(
 ) -> tuple[int, int, int]:
     """Parse lines up to the first wrong one. `data` ends in LF, at which every loop stops.
 
-    The rows of `aside` get the offsets in `text`, the entries and the lines of the other weights.
-    Returns the numbers of entries, of other weights, and of lines read.
+    The line `1 5 2` gives document 0, id 4 and weight 2. A weight such as `0.5` is copied to
+    `text`, and the rows of `aside` get its offset there, its entry and its line. It returns the
+    numbers of entries, of such weights, and of lines read. Its speed is bound by one branch for
+    each digit.
     """
     position = count = others = line = used = 0
     aside[0, 0] = 0

@@ -6,8 +6,8 @@ from typing import IO
 import numpy as np
 import pyarrow as pa
 
-from lexpack.bow.block import Block, narrowed, spans
-from lexpack.bow.lines import (
+from lexpack.bow.bags import Bags, narrowed, row_runs
+from lexpack.bow.file import (
     NEWLINE,
     RETURN,
     SPACE,
@@ -16,20 +16,20 @@ from lexpack.bow.lines import (
 )
 from lexpack.bow.matrix import Matrix
 from lexpack.errors import InputError
-from lexpack.files.lines import MAX_ROW_BYTES, PART_BYTES, Lines
 from lexpack.runtime.buffers import Array, offsets_from, read_only, string_bytes
 from lexpack.runtime.interner import Interner
-from lexpack.runtime.intrinsics import COPY_SPARE, WINDOW, bytes_between, copy_span, trailing_zeros
-from lexpack.runtime.kernels import kernel
-from lexpack.runtime.parallel import in_parallel
+from lexpack.runtime.jit import WINDOW, bytes_between, kernel, trailing_zeros
+from lexpack.runtime.spans import COPY_SPARE, copy_span
+from lexpack.runtime.threads import in_parallel
+from lexpack.storage.lines import MAX_ROW_BYTES, PART_BYTES, Lines
 from lexpack.vocab.lexicon import checked_strings, refuse_bare_string
 
-Splitter = Callable[[str], Iterable[str]]
+LineSplitter = Callable[[str], Iterable[str]]
 _TOO_LONG = MAX_ROW_BYTES + 1
 _SEPARATORS = 1 << SPACE | 1 << TAB | 1 << RETURN | 1 << NEWLINE
 
 
-def read_low(lines: BowFile, split: Splitter | None) -> tuple[Matrix, pa.Array]:
+def read_low(lines: BowFile, split: LineSplitter | None) -> tuple[Matrix, pa.Array]:
     """Return the documents, and their words numbered in order of first appearance."""
     [documents] = lines.next_numbers(1, "the number of documents")
     chunks = _counted(lines, documents)
@@ -39,7 +39,7 @@ def read_low(lines: BowFile, split: Splitter | None) -> tuple[Matrix, pa.Array]:
         parts = (_count_split(chunk.texts(), split) for chunk in chunks)
     words = Interner()
     rows = Matrix.of(
-        Block(words.add_strings(own).astype(np.int32).take(block.ids), block.weights, block.offsets)
+        Bags(words.add_strings(own).astype(np.int32).take(block.ids), block.weights, block.offsets)
         for block, own in parts
     )
     return rows, words.strings()
@@ -67,7 +67,7 @@ def _counted(lines: BowFile, documents: int) -> Iterator[Lines]:
         )
 
 
-def _count_words(chunk: Lines) -> tuple[Block, pa.Array]:
+def _count_words(chunk: Lines) -> tuple[Bags, pa.Array]:
     data, room = np.frombuffer(chunk.content, np.uint8), len(chunk.content) // 2 + 1
     starts, ends = np.empty(room, np.int64), np.empty(room, np.int64)
     bounds = np.zeros(chunk.count + 1, np.int64)
@@ -83,7 +83,7 @@ def _count_words(chunk: Lines) -> tuple[Block, pa.Array]:
     return _counted_in_order(ids, bounds, len(words)), words
 
 
-def _count_split(texts: list[str], split: Splitter) -> tuple[Block, pa.Array]:
+def _count_split(texts: list[str], split: LineSplitter) -> tuple[Bags, pa.Array]:
     tokens: list[str] = []
     bounds = [0]
     for text in texts:
@@ -96,13 +96,13 @@ def _count_split(texts: list[str], split: Splitter) -> tuple[Block, pa.Array]:
     return _counted_in_order(ids, np.array(bounds), len(words)), words
 
 
-def _counted_in_order(tokens: Array, bounds: Array, dim: int) -> Block:
+def _counted_in_order(tokens: Array, bounds: Array, dim: int) -> Bags:
     """Count each row's ids in order of first appearance, as gensim does. SciPy would sort them."""
     ids, counts = np.empty(len(tokens), np.int32), np.empty(len(tokens), np.int32)
     offsets = np.zeros(len(bounds), np.int64)
     tokens, bounds = tokens.astype(np.int32, copy=False), bounds.astype(np.int64)
     _tally(tokens, bounds, np.zeros(dim, np.int32), ids, counts, offsets)
-    return Block(ids[: offsets[-1]].copy(), narrowed(counts[: offsets[-1]]), offsets)
+    return Bags(ids[: offsets[-1]].copy(), narrowed(counts[: offsets[-1]]), offsets)
 
 
 @kernel
@@ -132,7 +132,10 @@ def _tally(
 
 @kernel
 def _find_words(data: Array, starts: Array, ends: Array, bounds: Array) -> None:
-    """Split at spaces, tabs and line ends, as GibbsLDA++ does. `data` ends in LF."""
+    r"""Split at spaces, tabs and line ends, as GibbsLDA++ does. `data` ends in LF.
+
+    The line `ab c\n` gives the starts [0, 3], the ends [2, 4] and the bounds [0, 2].
+    """
     count = line = start = 0
     for group in range(0, len(data), WINDOW):
         # One bit for each byte up to a space, so that no branch waits on where a word ends.
@@ -151,13 +154,13 @@ def _find_words(data: Array, starts: Array, ends: Array, bounds: Array) -> None:
 
 
 def write_low(
-    file: IO[bytes], rows: Matrix, words: pa.Array, ready: Callable[[Block], Block]
+    file: IO[bytes], rows: Matrix, words: pa.Array, ready: Callable[[Bags], Bags]
 ) -> None:
     """Write each word as often as its weight in the block that `ready` makes."""
     data, bounds = string_bytes(words)
     data = np.concatenate([data, np.zeros(COPY_SPARE, np.uint8)])  # Keeps every read a whole word.
 
-    def spell(task: tuple[Block, int]) -> memoryview:
+    def spell(task: tuple[Bags, int]) -> memoryview:
         block, size = task
         out = np.empty(size + COPY_SPARE, np.uint8)
         _repeat_words(block.ids, block.weights, block.offsets, data, bounds, out)
@@ -171,9 +174,9 @@ def write_low(
         file.write(content)
 
 
-def _runs(block: Block, first: int, bounds: Array) -> Iterator[tuple[Block, int]]:
-    """Cut a block by the bytes that it will be written as, and give each run's size."""
-    block = Block(read_only(block.ids), block.weights.astype(np.int64), block.offsets)
+def _runs(block: Bags, first: int, bounds: Array) -> Iterator[tuple[Bags, int]]:
+    """Divide a block by the bytes that it will be written as, and give each run's size."""
+    block = Bags(read_only(block.ids), block.weights.astype(np.int64), block.offsets)
     sizes = np.empty(len(block), np.int64)
     _measure(block.ids, block.weights, block.offsets, bounds, sizes)
     if sizes.max() > MAX_ROW_BYTES:
@@ -182,12 +185,13 @@ def _runs(block: Block, first: int, bounds: Array) -> Iterator[tuple[Block, int]
             "64 MB. Write UCI or Matrix Market instead."
         )
     offsets = offsets_from(sizes)
-    for run in spans(offsets, 4 * PART_BYTES):
+    for run in row_runs(offsets, 4 * PART_BYTES):
         yield block[run], offsets[run.stop] - offsets[run.start]
 
 
 @kernel
 def _measure(ids: Array, counts: Array, offsets: Array, bounds: Array, sizes: Array) -> None:
+    r"""Count each row's bytes as a line: `cat` twice takes 8, as in `cat cat\n`."""
     for row in range(len(sizes)):
         size = 0
         for entry in range(offsets[row], offsets[row + 1]):
@@ -202,7 +206,10 @@ def _measure(ids: Array, counts: Array, offsets: Array, bounds: Array, sizes: Ar
 def _repeat_words(
     ids: Array, counts: Array, offsets: Array, data: Array, bounds: Array, out: Array
 ) -> None:
-    """Whatever is copied past a word's end, the next write covers."""
+    r"""Write each row as a line: `cat` twice and `a` once give `cat cat a\n`.
+
+    A copy may run past the end of a word. The next write covers those bytes.
+    """
     end = 0
     for row in range(len(offsets) - 1):
         line = end

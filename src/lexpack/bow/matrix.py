@@ -8,16 +8,15 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from lexpack.bow.block import MAX_DIM, Block, spans
+from lexpack.bow.bags import MAX_DIM, Bags, row_runs
 from lexpack.errors import InputError, check_choice, check_whole, option
 from lexpack.runtime.buffers import Array, list_array, list_numbers, number_array, numbers
-from lexpack.runtime.parallel import in_parallel
 from lexpack.runtime.progress import track
-from lexpack.store.manifest import MANIFEST, FileEntry
-from lexpack.store.publishing import Draft
-from lexpack.store.reading import Stored
-from lexpack.store.shards import Shards, write_shard
-from lexpack.store.spill import Spill
+from lexpack.runtime.threads import in_parallel
+from lexpack.storage.drafts import Draft
+from lexpack.storage.manifest import MANIFEST, FileEntry, Stored
+from lexpack.storage.shards import Shards, write_shard
+from lexpack.storage.spill import Spill
 from lexpack.vocab.lexicon import Lexicon
 from lexpack.vocab.stored import StoredLexicons, write_vocabulary
 
@@ -39,17 +38,17 @@ class Matrix:
         self, shards: Shards, held: np.dtype[Any], dim: int = MAX_DIM, is_dense: bool = False
     ) -> None:
         self.shards, self.held, self.dim, self.is_dense = shards, held, dim, is_dense
-        self._views: dict[int, Block | Array] = {}
+        self._views: dict[int, Bags | Array] = {}
 
     @classmethod
-    def of(cls, blocks: Iterable[Block]) -> "Matrix":
+    def of(cls, blocks: Iterable[Bags]) -> "Matrix":
         """Keep the first 64 MB of blocks in memory, and map the rest from a temporary file."""
-        kept, stream, size = list[Block](), filter(len, blocks), 0
+        kept, stream, size = list[Bags](), filter(len, blocks), 0
         for block in stream:
             if (size := size + sum(each.nbytes for each in block.arrays)) > MEMORY_BYTES:
                 spilled = (array for each in chain([block], stream) for array in each.arrays)
                 arrays = Spill(spilled).arrays()
-                kept += map(Block, arrays[::3], arrays[1::3], arrays[2::3])
+                kept += map(Bags, arrays[::3], arrays[1::3], arrays[2::3])
             else:
                 kept.append(block)
         held = np.result_type(np.uint8, *{each.weights.dtype for each in kept if len(each.ids)})
@@ -81,29 +80,29 @@ class Matrix:
     def __len__(self) -> int:
         return self.shards.rows
 
-    def __iter__(self) -> Iterator[Block]:
+    def __iter__(self) -> Iterator[Bags]:
         """Yield every document in order, in blocks of the size of one task."""
         for shard in range(len(self.shards)):
             view = self._view(shard)
-            ends = view.offsets if isinstance(view, Block) else np.arange(len(view) + 1) * self.dim
-            yield from (self._sparse(shard, rows) for rows in spans(ends))
+            ends = view.offsets if isinstance(view, Bags) else np.arange(len(view) + 1) * self.dim
+            yield from (self._sparse(shard, rows) for rows in row_runs(ends))
 
     @property
     def dtype(self) -> np.dtype[Any]:
         """The type of the weights that callers get: sums of narrow integers would wrap."""
         return self.held if self.held.kind == "f" else np.dtype(np.int64)
 
-    def numbered(self) -> Iterator[tuple[int, Block]]:
+    def numbered(self) -> Iterator[tuple[int, Bags]]:
         """Yield each block with the position of its first document."""
         first = 0
         for block in self:
             yield first, block
             first += len(block)
 
-    def take(self, rows: Array) -> Block:
+    def take(self, rows: Array) -> Bags:
         """Copy the documents at these positions, in this order."""
         found = list(self.shards.locate(rows))
-        block = Block.join([self._sparse(shard, local) for shard, _, local in found])
+        block = Bags.join([self._sparse(shard, local) for shard, _, local in found])
         if (rows[:-1] <= rows[1:]).all():
             return block
         return block[np.concatenate([places for _, places, _ in found]).argsort()]
@@ -129,7 +128,7 @@ class Matrix:
             raise stored.damaged(MANIFEST, f"{self.dim} columns have {len(lexicon)} words")
         return lexicon
 
-    def _view(self, shard: int) -> Block | Array:
+    def _view(self, shard: int) -> Bags | Array:
         if shard not in self._views:
             batch = self.shards[shard]
             if self.is_dense:
@@ -139,19 +138,19 @@ class Matrix:
                 ids, weights = map(list_numbers, batch.columns)
                 if not np.array_equal(ids.offsets, weights.offsets):
                     raise self.shards.damaged(shard, "its ids and weights do not line up")
-                self._views[shard] = Block(ids.values, weights.values, ids.offsets.astype(np.int64))
+                self._views[shard] = Bags(ids.values, weights.values, ids.offsets.astype(np.int64))
         return self._views[shard]
 
-    def _sparse(self, shard: int, rows: slice | Array) -> Block:
+    def _sparse(self, shard: int, rows: slice | Array) -> Bags:
         block = self._view(shard)[rows]
-        if not isinstance(block, Block):
-            return Block.from_dense(block)
+        if not isinstance(block, Bags):
+            return Bags.from_dense(block)
         if self.shards.stored and len(block.ids) and block.ids.view(np.uint32).max() >= self.dim:
             raise self.shards.damaged(shard, f"it has an id outside its {self.dim} columns")
         return block
 
 
-def _sparse_batch(block: Block, held: np.dtype[Any]) -> pa.RecordBatch:
+def _sparse_batch(block: Bags, held: np.dtype[Any]) -> pa.RecordBatch:
     values = (block.ids, block.weights.astype(held, copy=False))
     columns = [list_array(number_array(each), block.offsets) for each in values]
     return pa.RecordBatch.from_arrays(columns, names=["ids", "weights"])
@@ -168,8 +167,8 @@ def store(
             f"Store the matrix sparse, or lower {option('shard_size')}."
         )
 
-    def write(task: tuple[int, list[Block]]) -> FileEntry:
-        block = Block.join(task[1]).in_order()
+    def write(task: tuple[int, list[Bags]]) -> FileEntry:
+        block = Bags.join(task[1]).in_order()
         if dense:
             cells = number_array(block.to_csr(dim, rows.held).toarray().ravel())
             column = pa.FixedSizeListArray.from_arrays(cells, dim)
@@ -204,8 +203,8 @@ def _schema(dim: int, held: np.dtype[Any], dense: bool) -> pa.Schema:
     return pa.schema([("ids", pa.list_(pa.int32())), ("weights", pa.list_(weight))])
 
 
-def _regrouped(rows: Matrix, size: int) -> Iterator[list[Block]]:
-    group: list[Block] = []
+def _regrouped(rows: Matrix, size: int) -> Iterator[list[Bags]]:
+    group: list[Bags] = []
     for first, block in rows.numbered():
         start = 0
         while start < len(block):

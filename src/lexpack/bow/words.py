@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from lexpack.bow.block import MAX_DIM
+from lexpack.bow.bags import MAX_DIM
 from lexpack.bow.matrix import Matrix
 from lexpack.errors import InputError, quote
 from lexpack.runtime.buffers import Array, number_array

@@ -11,10 +11,10 @@ from typing import Annotated, Any
 import typer
 
 import lexpack
-from lexpack.cli import build, convert, evaluate, info, predict, show, train, vectors, vocab
+from lexpack.cli import conversions, datasets, models
 from lexpack.cli.terminal import note, showing_progress
 from lexpack.errors import LexpackError
-from lexpack.files.paths import local_path
+from lexpack.storage.paths import local_path
 
 app = typer.Typer(
     add_completion=False,
@@ -35,15 +35,15 @@ def _with_local_paths(command: Callable[..., None]) -> Callable[..., None]:
 
 
 for _command in (
-    build.build,
-    show.show,
-    info.info,
-    vocab.vocab,
-    vectors.vectors,
-    convert.convert,
-    train.train,
-    evaluate.evaluate,
-    predict.predict,
+    datasets.build,
+    datasets.show,
+    datasets.info,
+    conversions.vocab,
+    conversions.vectors,
+    conversions.convert,
+    models.train,
+    models.evaluate,
+    models.predict,
 ):
     app.command()(_with_local_paths(_command))
 

@@ -11,8 +11,8 @@ from typing import Annotated, Any
 
 import typer
 
-from lexpack.files.paths import descriptor_of
 from lexpack.runtime import progress
+from lexpack.storage.paths import descriptor_of
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 OverwriteFlag = Annotated[bool, typer.Option("--overwrite", help="Replace what is already there.")]
@@ -34,7 +34,7 @@ def print_json(value: Any) -> None:
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Print aligned columns, the first to the left and the rest to the right. Nothing is cut."""
+    """Print whole cells in columns, the first aligned to the left and the rest to the right."""
     from rich.cells import cell_len
 
     def shown(cell: object) -> str:

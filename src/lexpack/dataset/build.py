@@ -7,23 +7,22 @@ from typing import Any, Unpack
 
 import pyarrow as pa
 
-from lexpack.batching.columns import schema_of
 from lexpack.dataset.changes import fingerprints, reading_changes, setting_changes, source_changes
 from lexpack.dataset.dataset import KIND, Dataset, describe
-from lexpack.dataset.passes import Passes, Splits
+from lexpack.dataset.encoder import Encoder
+from lexpack.dataset.passes import Passes, ShardsBySplit
 from lexpack.dataset.recipe import Recipe, make_recipe
 from lexpack.dataset.workers import Workers, workers_for
-from lexpack.encoding.encoder import Encoder
 from lexpack.encoding.stored import FIELDS_FILE, read_fields
 from lexpack.errors import ConflictError, DamagedError, option
-from lexpack.files.paths import local_path
 from lexpack.options import ROW_CHOICES, BuildOptions, StrPath, documenting
-from lexpack.runtime.parallel import threads
 from lexpack.runtime.progress import log
-from lexpack.store.manifest import MANIFEST
-from lexpack.store.publishing import Draft, publishing
-from lexpack.store.reading import Stored
-from lexpack.store.shards import Shards, write_shard
+from lexpack.runtime.threads import threads
+from lexpack.schema import schema_of
+from lexpack.storage.drafts import Draft, publishing
+from lexpack.storage.manifest import MANIFEST, Stored
+from lexpack.storage.paths import local_path
+from lexpack.storage.shards import Shards, write_shard
 from lexpack.vocab.vocabulary import Vocabulary
 
 
@@ -49,7 +48,7 @@ def build(
             is checked and reused.
         executor: a `concurrent.futures.Executor` or a Dask client. By default, a thread a core.
         overwrite: replace a different dataset in `out`. Other files there are never touched.
-        **options: how the source is read, its texts are cut, and its vocabulary is chosen.
+        **options: how the source is read and tokenized, and how its vocabulary is chosen.
 
     Raises:
         InputError: the source or an option cannot be used. Any earlier dataset is untouched.
@@ -126,7 +125,7 @@ def store_batches(
     origin = {"settings": like.settings, "sources": None}
     with publishing(root, KIND, overwrite=True) as draft:
 
-        def write() -> Splits:
+        def write() -> ShardsBySplit:
             files = (
                 write_shard(draft.folder, f"train-{at:05}.arrow", each)
                 for at, each in enumerate(batches)
@@ -158,7 +157,7 @@ def _earlier(root: Path, origin: Mapping[str, Any], overwrite: bool) -> Stored |
 
 
 def _is_reusable(earlier: Stored, recipe: Recipe) -> bool:
-    """Finding no change proves nothing unless both builds have fingerprints."""
+    """Tell whether a stored dataset is this very build. Both must have fingerprints for that."""
     has_fingerprints = recipe.is_repeatable and earlier.content["sources"] is not None
     # Another reading may give the same rows, which only building shows.
     now = {"settings": recipe.settings(), "reading": recipe.source.reading}
@@ -182,7 +181,7 @@ def _reused(stored: Stored) -> Dataset:
 
 def _publish(
     encoder: Encoder,
-    write: Callable[[], Splits],
+    write: Callable[[], ShardsBySplit],
     draft: Draft,
     origin: Mapping[str, Any],
     protected: Stored | None,

@@ -12,8 +12,8 @@ from lexpack.dataset.workers import Workers
 from lexpack.errors import quote
 from lexpack.options import ROW_CHOICES, ReadOptions, declared
 from lexpack.runtime.buffers import pooled
-from lexpack.sources.model import Source
-from lexpack.store.manifest import checksum, json_checksum
+from lexpack.sources.source import Source
+from lexpack.storage.manifest import checksum, json_checksum
 
 # Files are hashed in parts of this size, on the workers. Changing it changes every fingerprint.
 _PART_BYTES = 2**22
@@ -103,7 +103,7 @@ def reading_changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]
     """Name each difference in how the sources of two manifests' contents were read."""
     if "reading" not in old:
         return ["it was built by an earlier lexpack, which read its source in another way"]
-    # Only all the labels tell the first class, so a build that has not begun may lack it.
+    # `first_class` is known only once all labels are read, so a new reading may still lack it.
     before = {k: v for k, v in old["reading"].items() if k != "first_class" or k in new["reading"]}
     changes = _changes(before, dict(new["reading"]))
     if "text" not in before:

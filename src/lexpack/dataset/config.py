@@ -8,8 +8,8 @@ from typing import Any
 from lexpack.encoding.fields import Field
 from lexpack.encoding.stored import FIELD_TYPES
 from lexpack.errors import InputError, check_choice, check_keys, quote
-from lexpack.files.paths import local_path
 from lexpack.options import BuildOptions, StrPath, declared
+from lexpack.storage.paths import local_path
 
 _KEYS = declared(BuildOptions).keys() - {"encoder"}
 _PATH_KEYS = [name for name, each in declared(BuildOptions).items() if each.flag is Path]

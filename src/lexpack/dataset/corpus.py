@@ -15,18 +15,18 @@ from numpy.typing import ArrayLike
 
 import lexpack
 from lexpack.batching.batches import Batches
-from lexpack.batching.columns import Column
+from lexpack.batching.finder import ColumnIds, RowFinder
 from lexpack.batching.items import Item, Reader, cells_of, reader_of
 from lexpack.batching.order import Order
 from lexpack.batching.padding import Batch, PadOptions, pad_cells, whole_or_none
-from lexpack.batching.spans import Cells, RowFinder
 from lexpack.errors import InputError, check_choice
 from lexpack.runtime.buffers import Array, Ragged, number_array
-from lexpack.store.manifest import json_checksum
-from lexpack.store.shards import Shards
+from lexpack.schema import Column
+from lexpack.storage.manifest import json_checksum
+from lexpack.storage.shards import Shards
 
 if TYPE_CHECKING:
-    from lexpack.encoding.encoder import Encoder
+    from lexpack.dataset.encoder import Encoder
     from lexpack.vocab.vocabulary import Vocabulary
 
 _TAKEN_SHARD_ROWS = 65_536
@@ -118,7 +118,7 @@ class Corpus(Sequence[Item]):
         try:
             pickle.dumps(encoder)
         except (AttributeError, TypeError, pickle.PicklingError):
-            encoder = _lost_encoder  # Workers need the rows, not a lambda that cut them.
+            encoder = _lost_encoder  # Workers need the rows, not the lambda that tokenized them.
         return Corpus, (self.name, self.shards, self.columns, self.vocab, encoder)
 
     def blocks(self, column: str = "input_ids") -> Iterator[Ragged]:
@@ -138,7 +138,7 @@ class Corpus(Sequence[Item]):
         return np.concatenate([np.zeros(0, np.int64), *parts])
 
     def lengths(self, column: str = "input_ids") -> Array:
-        """Return the number of tokens in each row, uncut, as int64. It reads no ids."""
+        """Return the number of tokens in each row, before truncation, as int64. It reads no ids."""
         check_choice("column", column, self._named)
         parts = [self.finder.cells(shard)[column].lengths() for shard in range(len(self.shards))]
         return np.concatenate([np.zeros(0, np.int64), *parts])
@@ -204,7 +204,7 @@ class Corpus(Sequence[Item]):
             bucket: put rows of like length together, so that there is less padding.
             max_tokens: the most cells in `input_ids`, padding included. A longer row goes alone.
             drop_last: leave out the rows that do not fill a last batch.
-            char_width: cut or pad each token's `char_ids` to this, not to the longest token.
+            char_width: truncate or pad each token's `char_ids` to this, not to the longest token.
             ngrams: add `ngram_ids`, the hashed 2- to N-grams that end at each position.
             ngram_buckets: n-gram ids are below this, and 0 means none.
             include: add `"lengths"`, and `"rows"` (positions in the corpus).
@@ -241,7 +241,7 @@ class Corpus(Sequence[Item]):
             self.blocks(column), self.vocab[text.namespace], text.markers
         )
 
-    def _checked(self, shard: int, name: str) -> Cells:
+    def _checked(self, shard: int, name: str) -> ColumnIds:
         self.finder.check_ids(shard, self._named[name])
         return self.finder.cells(shard)[name]
 

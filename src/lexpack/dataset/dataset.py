@@ -6,19 +6,18 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import lexpack
-from lexpack.batching.columns import Column, schema_of
 from lexpack.dataset.corpus import Corpus
 from lexpack.errors import quote
-from lexpack.files.paths import local_path
 from lexpack.options import ReadOptions, StrPath, among
-from lexpack.store.manifest import FileEntry
-from lexpack.store.reading import Stored
-from lexpack.store.shards import Shards
+from lexpack.schema import Column, schema_of
+from lexpack.storage.manifest import FileEntry, Stored
+from lexpack.storage.paths import local_path
+from lexpack.storage.shards import Shards
 from lexpack.vocab.stored import StoredLexicons
 from lexpack.vocab.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
-    from lexpack.encoding.encoder import Encoder
+    from lexpack.dataset.encoder import Encoder
     from lexpack.encoding.tokenizers import Function
 
 KIND = "dataset"
@@ -32,7 +31,7 @@ class _EncoderOf:
 
     def __call__(self) -> "Encoder":
         if isinstance(self._source, Stored):
-            from lexpack.encoding.encoder import Encoder
+            from lexpack.dataset.encoder import Encoder
 
             self._source = Encoder.read(self._source)
         return self._source
@@ -155,7 +154,7 @@ def load(path: StrPath, *, tokenizer: "Function | Mapping[str, Function] | None"
     stored = Stored.open(local_path(path), KIND)
     if tokenizer is None:
         return Dataset.open(stored)
-    from lexpack.encoding.encoder import Encoder
+    from lexpack.dataset.encoder import Encoder
 
     return Dataset.open(stored, Encoder.read(stored, tokenizer))
 

@@ -7,8 +7,7 @@ import numpy as np
 
 from lexpack.dataset.corpus import Corpus
 from lexpack.runtime.buffers import Array
-from lexpack.runtime.intrinsics import load_word
-from lexpack.runtime.kernels import inline, kernel
+from lexpack.runtime.jit import inline, kernel, load_word
 
 _SPREAD = np.uint64(0x9E3779B97F4A7C15)
 
@@ -31,7 +30,10 @@ def _absorb(state: Any, word: Any) -> Any:
 
 @kernel
 def _hash_rows(data: Array, offsets: Array, item_size: int, hashes: Array) -> None:
-    """Mix each row's length and then its bytes, eight at a time, into its hash."""
+    """Mix each row's length and then its bytes, eight at a time, into its hash.
+
+    The rows [1, 2], [2, 1] and [1, 2] give hashes x, y and x.
+    """
     for row in range(len(offsets) - 1):
         position, end = offsets[row] * item_size, offsets[row + 1] * item_size
         state = _absorb(hashes[row], np.uint64(end - position))

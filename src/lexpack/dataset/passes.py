@@ -5,24 +5,24 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from lexpack.batching.columns import Column
+from lexpack.dataset.encoder import Encoder
 from lexpack.dataset.recipe import Recipe
 from lexpack.dataset.tallies import Tallies
 from lexpack.dataset.tasks import Held, Scanner, ShardJob, make_shard
 from lexpack.dataset.workers import Workers
-from lexpack.encoding.encoder import Encoder
-from lexpack.encoding.pieces import select_types
+from lexpack.encoding.interned import select_types
 from lexpack.errors import InputError
 from lexpack.runtime.progress import log, track
-from lexpack.sources.model import Block
-from lexpack.store.manifest import FileEntry
-from lexpack.store.publishing import Draft
+from lexpack.schema import Column
+from lexpack.sources.source import Block
+from lexpack.storage.drafts import Draft
+from lexpack.storage.manifest import FileEntry
 
 # The provisional ids of this much text wait in memory; the rest wait in the draft's folder.
 HELD_BYTES = 2**27
 LEAST_SHARD_BYTES, _MOST_SHARD_BYTES = 2**22, 2**28
 
-Splits = dict[str, tuple[tuple[Column, ...], list[Any]]]
+ShardsBySplit = dict[str, tuple[tuple[Column, ...], list[Any]]]
 """Each split's columns and shards. A shard is a file's entry or, in memory, a record batch."""
 
 
@@ -64,7 +64,7 @@ class Passes:
         names = {column.name for columns in self._planned(split).values() for column in columns}
         return tuple(column for column in self.encoder.columns if column.name in names)
 
-    def make_shards(self) -> Splits:
+    def make_shards(self) -> ShardsBySplit:
         """Run the second pass."""
         total = sum(block.size for blocks in self._waiting.values() for block in blocks)
         # As the corpus grows, the number of shards and their size grow alike.

@@ -6,20 +6,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from lexpack.batching.columns import Column
 from lexpack.dataset.recipe import Recipe
 from lexpack.dataset.tasks import Scanned, TypeCounts
-from lexpack.encoding.arrays import Numbering
+from lexpack.encoding.columns import Numberer, Numbering
 from lexpack.encoding.fields import Target, Text
 from lexpack.encoding.labels import counted_from, number_labels
-from lexpack.encoding.lookup import Numberer
 from lexpack.encoding.pretrained import Pretrained
 from lexpack.runtime.buffers import Array, Ragged
 from lexpack.runtime.interner import Interner
-from lexpack.sources.model import Sighting
-from lexpack.vocab.counts import Counts
+from lexpack.schema import Column
+from lexpack.sources.source import Sighting
 from lexpack.vocab.lexicon import Lexicon
-from lexpack.vocab.selection import select
+from lexpack.vocab.selection import Counts, select
 from lexpack.vocab.vocabulary import Vocabulary
 
 

@@ -13,16 +13,16 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from lexpack.batching.columns import Column, schema_of
-from lexpack.encoding.arrays import Numbering, finish, scan
+from lexpack.encoding.columns import Numbering, finish, scan
 from lexpack.encoding.fields import Field
-from lexpack.encoding.pieces import Pieces, count_rows, count_types, first_positions
+from lexpack.encoding.interned import Interned, count_rows, count_types, first_positions
 from lexpack.errors import InputError
 from lexpack.runtime.buffers import Array, Ragged
-from lexpack.sources.model import Block, Origin
-from lexpack.store.manifest import FileEntry
-from lexpack.store.shards import write_shard
-from lexpack.store.spill import Spill
+from lexpack.schema import Column, schema_of
+from lexpack.sources.source import Block, Origin
+from lexpack.storage.manifest import FileEntry
+from lexpack.storage.shards import write_shard
+from lexpack.storage.spill import Spill
 
 
 class Held:
@@ -42,7 +42,13 @@ class Held:
 
 
 class TypeCounts(NamedTuple):
-    """One column's distinct strings in one block. Of the last three, it has what is needed."""
+    """One column's distinct strings in one block, with those of their counts that are needed.
+
+    Attributes:
+        counts: how often each occurs. None for tokens of a split that is not counted.
+        row_counts: how many rows hold each. None unless a vocabulary rule needs that.
+        first_rows: for labels, the first row that has each, so that an error can name it.
+    """
 
     types: pa.Array
     counts: Array | None = None
@@ -78,7 +84,7 @@ class Scanner:
     def __call__(self, job: tuple[Block, Path | None]) -> Scanned:
         block, spill = job
         rows = block.read()
-        pieces: dict[str, Pieces] = {}
+        pieces: dict[str, Interned] = {}
         counts, waiting = {}, list[Array]()
         for name, columns in self.columns.items():
             for column, each in zip(
@@ -97,7 +103,9 @@ class Scanner:
         size = len(pieces["input_ids"].offsets) - 1
         return Scanned(block.size, size, rows.skipped, rows.origin, counts, held)
 
-    def _count(self, column: Column, pieces: Pieces, others: Mapping[str, Pieces]) -> TypeCounts:
+    def _count(
+        self, column: Column, pieces: Interned, others: Mapping[str, Interned]
+    ) -> TypeCounts:
         if column.kind not in ("tokens", "characters"):
             first_rows = np.searchsorted(pieces.offsets, first_positions(pieces.ids), "right") - 1
             return TypeCounts(pieces.types, count_types(pieces), first_rows=first_rows)
@@ -110,12 +118,12 @@ class Scanner:
         return TypeCounts(pieces.types, count_types(pieces), count_rows(pieces))
 
 
-def _check_aligned(tags: Pieces, tokens: Pieces, origin: Origin) -> None:
+def _check_aligned(tags: Interned, tokens: Interned, origin: Origin) -> None:
     tag_counts, token_counts = np.diff(tags.offsets), np.diff(tokens.offsets)
     for row in np.flatnonzero(tag_counts != token_counts)[:1].tolist():
         raise InputError(
             f"{origin.locate(row)}: there are {tag_counts[row]} tags for {token_counts[row]} "
-            "tokens. Give one tag a token; tokenizer='word' cuts text only at its spaces."
+            "tokens. Give one tag a token; tokenizer='word' splits text only at its spaces."
         )
 
 

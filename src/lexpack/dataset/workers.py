@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from lexpack.errors import InputError, quote
-from lexpack.runtime.parallel import map_ordered, threads
+from lexpack.runtime.threads import map_ordered, threads
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -31,7 +31,7 @@ class Workers:
         return isinstance(self.executor, ThreadPoolExecutor)
 
     def block_bytes(self, total: int | None) -> int:
-        """Return the block size for a split. A small one is cut in eight, to share it evenly."""
+        """Return the block size for a split. A small one gets eight blocks, to share the work."""
         most = THREAD_BLOCK_BYTES if self.share_memory else PROCESS_BLOCK_BYTES
         return most if total is None else min(most, max(total // 8 + 1, most // 8))
 

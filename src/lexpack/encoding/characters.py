@@ -1,4 +1,4 @@
-"""Which characters separate, stand alone and change case.
+"""Unicode's character classes, and lower-casing by them as `str.lower` does.
 
 The classes are data, not calls into `unicodedata`, whose answers change with the Python version.
 `characters.json` holds those of Unicode 15.1, and each stored encoder keeps a copy of its own.
@@ -9,13 +9,23 @@ import json
 import re
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
-from lexpack.runtime.buffers import Array, read_only
-from lexpack.runtime.intrinsics import CODE_POINTS
+from lexpack.runtime.buffers import Array, read_only, string_array, string_bytes
+from lexpack.runtime.jit import inline, kernel
+from lexpack.runtime.spans import CODE_POINTS, decode
 
 _RANGES = re.compile(r"(?:[0-9A-F]{1,6}(?:-[0-9A-F]{1,6})?(?: |\Z))*")
+
+_CASED, _IGNORABLE = 1, 2
+_SIGMA, _FINAL_SIGMA = ord("Σ"), ord("ς")
+_DOTTED_I, _DOT_ABOVE = ord("İ"), 0x307
+
+# The most bytes that one byte can become.
+GROWTH = 4
 
 
 @dataclass(frozen=True)
@@ -64,3 +74,75 @@ def character_table(*classes: tuple[str, int]) -> Array:
             first, _, last = each.partition("-")
             table[int(first, 16) : int(last or first, 16) + 1] = value
     return read_only(table)
+
+
+@functools.lru_cache(maxsize=4)
+def case_table(characters: Characters) -> Array:
+    """Return for each code point what lower-casing adds to it, above two bits for its class."""
+    classes = (characters.cased, _CASED), (characters.case_ignorable, _IGNORABLE)
+    table = np.zeros(CODE_POINTS, np.int32)
+    classed = character_table(*classes)
+    np.copyto(table, classed, where=classed != 0)
+    capitals, lowered = (
+        np.frombuffer(text.encode("utf-32-le"), "<i4")
+        for text in (characters.capitals, characters.lowered)
+    )
+    table[capitals] = (lowered - capitals) << 2 | classed[capitals]
+    return read_only(table)
+
+
+def lower(strings: pa.Array, characters: Characters) -> pa.Array:
+    """Lower-case each string of an Arrow array."""
+    data, offsets = string_bytes(strings)
+    out = np.empty(GROWTH * (offsets[-1] - offsets[0]), np.uint8)
+    out_offsets = np.zeros(len(offsets), np.int64)
+    _lower_all(data, offsets, case_table(characters), out, out_offsets)
+    return string_array(out[: out_offsets[-1]], out_offsets)
+
+
+@inline
+def _append(code: int, out: Any, used: int) -> int:
+    if code < 0x80:
+        out[used] = code
+        return used + 1
+    following = 1 + (code >= 0x800) + (code >= 0x10000)
+    out[used] = (0xFF80 >> following) | code >> 6 * following
+    for index in range(1, following + 1):
+        out[used + index] = 0x80 | code >> 6 * (following - index) & 0x3F
+    return used + following + 1
+
+
+@inline
+def _cased_follows(data: Any, position: int, end: int, cases: Any) -> bool:
+    while position < end:
+        code, width = decode(data, position)
+        if not cases[code] & _IGNORABLE:
+            return bool(cases[code] & _CASED)
+        position += width
+    return False
+
+
+@inline
+def lower_span(data: Any, position: int, end: int, cases: Any, out: Any, used: int) -> int:
+    """Write `data[position:end]` in lower case at `out[used:]`, and return where it ends."""
+    after_cased = False
+    while position < end:
+        code, width = decode(data, position)
+        position += width
+        lowered = np.int64(code) + (cases[code] >> 2)
+        if code == _SIGMA and after_cased and not _cased_follows(data, position, end, cases):
+            lowered = _FINAL_SIGMA
+        used = _append(lowered, out, used)
+        if code == _DOTTED_I:
+            used = _append(_DOT_ABOVE, out, used)
+        if not cases[code] & _IGNORABLE:
+            after_cased = bool(cases[code] & _CASED)
+    return used
+
+
+@kernel
+def _lower_all(data: Array, offsets: Array, cases: Array, out: Array, out_offsets: Array) -> None:
+    """Lower-case each string: `Éa` and `ΑΣ` give `éa` and `ας`."""
+    for index in range(len(offsets) - 1):
+        start, end = offsets[index], offsets[index + 1]
+        out_offsets[index + 1] = lower_span(data, start, end, cases, out, out_offsets[index])

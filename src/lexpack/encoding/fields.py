@@ -6,13 +6,13 @@ from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar
 
-from lexpack.batching.columns import Column
 from lexpack.encoding.hub import find_definition
 from lexpack.encoding.pretrained import Pretrained, from_json
 from lexpack.encoding.tokenizers import CALLABLE, RULES, Function, Tokenizer
 from lexpack.errors import InputError, check_choice, quote
 from lexpack.options import ColumnKey, column_keys
-from lexpack.sources.model import Kind, Request
+from lexpack.schema import Column
+from lexpack.sources.source import Request, RequestKind
 from lexpack.vocab.lexicon import checked_strings
 
 TokenizerLike = str | Function | Tokenizer | Pretrained
@@ -29,7 +29,7 @@ class Text:
             to its tokens.
         lowercase: None keeps the tokenizer's own setting.
         characters: also give each token's characters, in their original case, as `char_ids`.
-        start: tokens that open every row. They are always in the vocabulary, and never cut off.
+        start: tokens that open every row. They are always in the vocabulary, and never truncated.
         end: tokens that close every row.
         namespace: where the vocabulary keeps the tokens. Fields that name the same one share ids.
         character_namespace: where it keeps the characters.
@@ -44,7 +44,7 @@ class Text:
     end: str | Sequence[str] = ()
     namespace: str = "tokens"
     character_namespace: str = "characters"
-    kind: ClassVar[Kind] = "text"
+    kind: ClassVar[RequestKind] = "text"
 
     def __post_init__(self) -> None:
         for name in ("start", "end"):
@@ -91,7 +91,7 @@ class Target:
     _: KW_ONLY
     namespace: str | None = None
     case: str | None = None
-    kind: ClassVar[Kind]
+    kind: ClassVar[RequestKind]
 
     def __post_init__(self) -> None:
         if self.case is not None:
@@ -107,13 +107,13 @@ class Label(Target):
     """
 
     compound: bool = False
-    kind: ClassVar[Kind] = "label"
+    kind: ClassVar[RequestKind] = "label"
 
 
 class MultiLabel(Target):
     """Any number of classes a row. It becomes `labels`, multi-hot in a batch."""
 
-    kind: ClassVar[Kind] = "labels"
+    kind: ClassVar[RequestKind] = "labels"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -121,7 +121,7 @@ class Tags(Target):
     """One tag for each token of the field named `text`, by default the first. It becomes `tags`."""
 
     text: str | None = None
-    kind: ClassVar[Kind] = "tags"
+    kind: ClassVar[RequestKind] = "tags"
 
 
 Field = Text | Target
@@ -187,7 +187,7 @@ def _text_columns(field: Text, prefix: str) -> tuple[Column, ...]:
 def _refuse_pretrained(field: Text, feature: str) -> None:
     if isinstance(field.loaded, Pretrained):
         raise InputError(
-            f"{feature} need whole tokens, and an hf: tokenizer cuts words into pieces. "
+            f"{feature} need whole tokens, and an hf: tokenizer splits words into pieces. "
             "Use another tokenizer for that field."
         )
 

@@ -7,9 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from lexpack.encoding.definitions import SETTINGS_FILES, definition_of
-from lexpack.errors import InputError, quote
-from lexpack.files.paths import local_path
-from lexpack.runtime.extras import require
+from lexpack.errors import InputError, quote, require
+from lexpack.storage.paths import local_path
 
 _Fetch = Callable[[str], Path | None]
 

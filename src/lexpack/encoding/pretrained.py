@@ -9,13 +9,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from lexpack.encoding.pieces import Pieces, Table, compact
+from lexpack.encoding.interned import IdMap, Interned, compact
 from lexpack.encoding.wordpiece import WordPiece, is_standard
-from lexpack.errors import InputError, option
+from lexpack.errors import InputError, option, require
 from lexpack.runtime.buffers import Array, Ragged, offsets_from
-from lexpack.runtime.extras import require
 from lexpack.sources.values import is_list
-from lexpack.store.manifest import checksum
+from lexpack.storage.manifest import checksum
 from lexpack.vocab.lexicon import Lexicon
 
 # For a tokenizer that names no padding token.
@@ -46,7 +45,7 @@ class Pretrained:
         try:
             loaded = library.from_str(self.definition)
             self._library = loaded.compile() if hasattr(loaded, "compile") else loaded
-        except Exception as error:  # The library raises nothing more specific.
+        except Exception as error:  # The library raises only plain Exception.
             raise InputError(
                 f"The tokenizers library cannot load this tokenizer: {error}"
             ) from error
@@ -66,22 +65,22 @@ class Pretrained:
     def __repr__(self) -> str:
         return f"<Pretrained tokenizer of {len(self.lexicon):,} tokens>"
 
-    def cut(self, texts: pa.Array) -> Pieces:
+    def tokenize(self, texts: pa.Array) -> Interned:
         """Return each row as pieces that `table` gives the ids of."""
         if is_list(texts.type):
             import pyarrow.compute as pc
 
             texts = pc.binary_join(texts, pa.scalar(" ", texts.type.value_type))
         if self.wordpiece is not None:
-            return self.wordpiece.cutter.cut(texts)
+            return self.wordpiece.splitter.split(texts)
         ids, offsets = self._encode(texts.to_pylist())
-        return Pieces(compact(ids, len(self.lexicon)), offsets, self.lexicon.strings)
+        return Interned(compact(ids, len(self.lexicon)), offsets, self.lexicon.strings)
 
-    def normalise(self, pieces: Pieces) -> Pieces:
+    def normalise(self, pieces: Interned) -> Interned:
         return pieces
 
-    def table(self, types: pa.Array) -> Table:
-        """Return the ids of the distinct pieces that `cut` gave."""
+    def table(self, types: pa.Array) -> IdMap:
+        """Return the ids of the distinct pieces that `tokenize` gave."""
         if self.wordpiece is not None:
             return self.wordpiece.encode(types, self._encode)
         return np.arange(len(types), dtype=np.uint32)
@@ -108,7 +107,7 @@ class Pretrained:
         return Ragged(np.concatenate(ids), offsets_from(np.array(lengths, np.int64)))
 
     def _template(self) -> tuple[tuple[int, ...], tuple[int, ...]]:
-        """Find what the tokenizer puts around a text, by watching it do so."""
+        """Find the special tokens around a text, by encoding a sample with and without them."""
         bare = self._library.encode("a 1 中", add_special_tokens=False).ids
         full = self._library.encode("a 1 中", add_special_tokens=True).ids
         for start in range(len(full) - len(bare) + 1):

@@ -1,7 +1,7 @@
 """Encoding one text in one kernel call, as a server does.
 
 Interning pays only over many rows. These kernels instead chain the same steps token by token:
-cut, lower-case, look up. They return the number of ids, or -1 if the text needs the general path.
+split, lower-case, look up. They return the number of ids, or -1 if the general path is needed.
 """
 
 from collections.abc import Callable
@@ -10,16 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from lexpack.encoding.cutting import cut_span
-from lexpack.encoding.lookup import Numberer
-from lexpack.encoding.lowering import case_table, lower_span
+from lexpack.encoding.characters import case_table, lower_span
+from lexpack.encoding.columns import Numberer
 from lexpack.encoding.pretrained import Pretrained
+from lexpack.encoding.splitter import split_span
 from lexpack.encoding.tokenizers import RULES, Tokenizer
 from lexpack.encoding.wordpiece import match_span
 from lexpack.runtime.buffers import Array
 from lexpack.runtime.interner import find_span
-from lexpack.runtime.intrinsics import WINDOW
-from lexpack.runtime.kernels import inline, kernel, specialised
+from lexpack.runtime.jit import WINDOW, inline, kernel, specialised
 
 # Longer texts take the general path, which needs less memory for each byte.
 _LONGEST = 2**15
@@ -39,11 +38,11 @@ def single_encoder(numberer: Numberer) -> Single:
     otherwise: Single = tokenizer.ids if isinstance(tokenizer, Pretrained) else lambda text: None
     if isinstance(tokenizer, Pretrained) and tokenizer.wordpiece is not None:
         encode = _encode_wordpiece
-        fixed = (around, *tokenizer.wordpiece.cutter.rules, *tokenizer.wordpiece.model[1:])
+        fixed = (around, *tokenizer.wordpiece.splitter.rules, *tokenizer.wordpiece.model[1:])
     elif isinstance(tokenizer, Tokenizer) and tokenizer.name in RULES:
         cases = case_table(tokenizer.characters) if tokenizer.lowercase else None
         encode = _encode_tokens
-        fixed = (around, *tokenizer.cutter.rules, cases, numberer.final, *numberer.interner.table)
+        fixed = (around, *tokenizer.splitter.rules, cases, numberer.final, *numberer.interner.table)
     else:
         return otherwise
     run = partial(specialised(encode, *fixed, b"", around), *fixed)
@@ -102,10 +101,15 @@ def _encode_tokens(
     data: bytes,
     work: Array,
 ) -> int:
+    """Write one text's ids at the start of `work`.
+
+    If `a` has the id 2 and unknown has 1, `a z` gives [2, 1]. `around` is the head, then -1, then
+    the tail. For a short text, the call from Python takes longer than the work.
+    """
     ids, starts, ends, word = _quarters(work)
     opened = used = _open_row(around, ids)
     size = len(data) - WINDOW
-    for token in range(cut_span(data, 0, size, roles, joining, literals, starts, ends, 0)):
+    for token in range(split_span(data, 0, size, roles, joining, literals, starts, ends, 0)):
         if cases is None:
             found = find_span(data, starts[token], ends[token], slots, stored, offsets)
         else:
@@ -132,10 +136,11 @@ def _encode_wordpiece(
     data: bytes,
     work: Array,
 ) -> int:
+    """As `_encode_tokens`, for WordPiece: `Playing` gives `[CLS] play ##ing [SEP]` as ids."""
     ids, starts, ends, word = _quarters(work)
     opened = used = _open_row(around, ids)
     size = len(data) - WINDOW
-    for piece in range(cut_span(data, 0, size, roles, joining, literals, starts, ends, 0)):
+    for piece in range(split_span(data, 0, size, roles, joining, literals, starts, ends, 0)):
         start, end = starts[piece], ends[piece]
         count = match_span(
             data, start, end, roles, lowercase, unk_id, slots, stored, offsets, word, ids, used

@@ -12,9 +12,8 @@ from lexpack.encoding.fields import Field, Label, MultiLabel, Tags, Text
 from lexpack.encoding.pretrained import Pretrained, from_json
 from lexpack.encoding.tokenizers import CALLABLE, RULES, Function, Tokenizer
 from lexpack.errors import InputError, quote
-from lexpack.store.manifest import FileEntry
-from lexpack.store.publishing import write_file
-from lexpack.store.reading import Stored
+from lexpack.storage.drafts import write_file
+from lexpack.storage.manifest import FileEntry, Stored
 from lexpack.vocab.vocabulary import Vocabulary
 
 FIELD_TYPES: dict[str, type[Field]] = {
@@ -92,7 +91,7 @@ def read_fields(
 
 
 def check_samples(field: Text, samples: Mapping[str, Any]) -> None:
-    """Refuse a function, or a version of jieba, that cuts otherwise than the one that was used."""
+    """Refuse a function, or a version of jieba, that gives other tokens than the original did."""
     tokenizer = field.loaded
     if isinstance(tokenizer, Tokenizer) and tokenizer.name not in RULES:
         tokenizer.call([])  # A missing function or extra has a message of its own.
@@ -100,7 +99,7 @@ def check_samples(field: Text, samples: Mapping[str, Any]) -> None:
             if (found := _outcome(tokenizer, text)) != expected:
                 raise InputError(
                     f"This {tokenizer.name} tokenizer is not the one that the ids were made with: "
-                    f"it cuts {quote(text)} into {quote(found)}, not {quote(expected)}. "
+                    f"it splits {quote(text)} into {quote(found)}, not {quote(expected)}. "
                     "Use the original, or build again."
                 )
 

@@ -9,14 +9,11 @@ from typing import Any
 
 import pyarrow as pa
 
-from lexpack.encoding.characters import Characters, character_table, packaged_characters
-from lexpack.encoding.code_points import cut_code_points
-from lexpack.encoding.cutting import ALONE, SEPARATOR, Cutter
-from lexpack.encoding.lowering import lower
-from lexpack.encoding.pieces import Pieces, pieces_of
-from lexpack.errors import InputError, quote
+from lexpack.encoding.characters import Characters, character_table, lower, packaged_characters
+from lexpack.encoding.interned import Interned, intern_strings
+from lexpack.encoding.splitter import ALONE, SEPARATOR, Splitter, split_code_points
+from lexpack.errors import InputError, quote, require
 from lexpack.runtime.buffers import token_lists
-from lexpack.runtime.extras import require
 from lexpack.sources.values import is_list
 from lexpack.vocab.lexicon import checked_strings
 
@@ -31,7 +28,7 @@ _ONE_CALLER = threading.RLock()
 
 @dataclass(frozen=True)
 class Tokenizer:
-    """Cuts text by one of `RULES`, or by calling `function`. Lists of tokens pass through."""
+    """Tokenizes by one of `RULES`, or by calling `function`. Lists of tokens pass through."""
 
     name: str
     lowercase: bool = False
@@ -39,24 +36,24 @@ class Tokenizer:
     characters: Characters = field(default_factory=packaged_characters, repr=False)
 
     @cached_property
-    def cutter(self) -> Cutter:
+    def splitter(self) -> Splitter:
         classes = self.characters
         if self.name == "char":
-            return Cutter(character_table(("0-10FFFF", ALONE)))
+            return Splitter(character_table(("0-10FFFF", ALONE)))
         alone = f"{classes.cjk} {classes.punctuation}" if self.name == "basic" else ""
-        return Cutter(character_table((alone, ALONE), (classes.whitespace, SEPARATOR)))
+        return Splitter(character_table((alone, ALONE), (classes.whitespace, SEPARATOR)))
 
-    def cut(self, texts: pa.Array) -> Pieces:
+    def tokenize(self, texts: pa.Array) -> Interned:
         """Return the tokens of each row, in their original case."""
         if is_list(texts.type):
-            return pieces_of(texts)
-        if self.name == "char" and (pieces := cut_code_points(texts)):
+            return intern_strings(texts)
+        if self.name == "char" and (pieces := split_code_points(texts)):
             return pieces
         if self.name in RULES:
-            return self.cutter.cut(texts)
-        return pieces_of(checked_lists(self.call(texts.to_pylist())))
+            return self.splitter.split(texts)
+        return intern_strings(checked_lists(self.call(texts.to_pylist())))
 
-    def normalise(self, pieces: Pieces) -> Pieces:
+    def normalise(self, pieces: Interned) -> Interned:
         """Lower-case each distinct token, if that was asked for."""
         if not self.lowercase:
             return pieces

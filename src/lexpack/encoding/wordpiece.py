@@ -1,7 +1,7 @@
 """BERT's WordPiece, applied once to each distinct piece of text.
 
-Text is cut only where BERT is certain to cut it. A plain piece, one that BERT's normaliser does no
-more to than lower-case ASCII, is matched against the vocabulary here. The rest are left to the
+Text is split only where BERT is certain to split it. A piece is plain if BERT's normaliser would do
+no more than lower-case its ASCII. Plain pieces are matched here. The others are left to the
 `tokenizers` library, so its rules for accents and control characters are never restated.
 """
 
@@ -13,13 +13,13 @@ import numpy as np
 import pyarrow as pa
 
 from lexpack.encoding.characters import character_table
-from lexpack.encoding.cutting import ALONE, MAY_OPEN_LITERAL, SEPARATOR, Cutter
-from lexpack.encoding.pieces import take_rows
+from lexpack.encoding.interned import take_rows
+from lexpack.encoding.splitter import ALONE, MAY_OPEN_LITERAL, SEPARATOR, Splitter
 from lexpack.runtime.buffers import Array, Ragged, offsets_from, string_bytes
 from lexpack.runtime.interner import find_span
-from lexpack.runtime.intrinsics import decode
-from lexpack.runtime.kernels import inline, kernel
-from lexpack.runtime.parallel import in_parallel
+from lexpack.runtime.jit import inline, kernel
+from lexpack.runtime.spans import decode
+from lexpack.runtime.threads import in_parallel
 from lexpack.vocab.lexicon import Lexicon
 
 _PLAIN = 8
@@ -65,10 +65,10 @@ class WordPiece:
 
     def __init__(self, definition: dict[str, Any], lexicon: Lexicon) -> None:
         added = (token["content"] for token in definition.get("added_tokens", ()))
-        self.cutter = Cutter(character_table(*_ROLES), added)
+        self.splitter = Splitter(character_table(*_ROLES), added)
         lowercase = bool(definition["normalizer"]["lowercase"])
         unk_id = int(definition["model"]["vocab"][definition["model"]["unk_token"]])
-        self.model = (self.cutter.roles, lowercase, unk_id, *lexicon.interner.table)
+        self.model = (self.splitter.roles, lowercase, unk_id, *lexicon.interner.table)
 
     def encode(self, pieces: pa.Array, library: Callable[[list[str]], Ragged]) -> Ragged:
         """Return the ids of each piece, asking `library` for those that are not plain."""
@@ -167,6 +167,11 @@ def _match_all(
     ids: Array,
     lengths: Array,
 ) -> int:
+    """Write the ids of each word, and return how many there are in all.
+
+    `playing` gives the ids of `play` and `##ing`, and the length 2. `café` gives the length -1, for
+    the library to do. Its speed is bound by failed look-ups, one for each prefix that is too long.
+    """
     used = 0
     for piece in range(len(bounds) - 1):
         start, end = bounds[piece], bounds[piece + 1]

@@ -3,10 +3,9 @@
 from collections.abc import Mapping
 from typing import Any, cast
 
-from lexpack.errors import InputError, check_choice, option
+from lexpack.errors import InputError, check_choice, option, require
 from lexpack.models.model import Model
 from lexpack.options import ModelOptions, among, checked
-from lexpack.runtime.extras import require
 
 # Each model's module, class and extra.
 _HOMES = {

@@ -10,21 +10,20 @@ from typing import Any, Self
 import numpy as np
 
 from lexpack.dataset.corpus import Corpus
-from lexpack.encoding.encoder import Encoder, Texts
+from lexpack.dataset.encoder import Encoder, Texts
 from lexpack.encoding.tokenizers import Function
 from lexpack.errors import InputError, check_whole, option
-from lexpack.files.paths import local_path
 from lexpack.models import data as preparing
-from lexpack.models import storage
+from lexpack.models import folder
 from lexpack.models.catalog import checked_options, model_type
 from lexpack.models.metrics import Evaluation
-from lexpack.models.model import Model
+from lexpack.models.model import Model, Targets, is_multi_label, lexicon_of
 from lexpack.models.provenance import Provenance
-from lexpack.models.targets import Targets, is_multi_label, lexicon_of
 from lexpack.options import ModelOptions, StrPath, declared
 from lexpack.runtime.buffers import Array, Ragged
 from lexpack.runtime.progress import track
-from lexpack.store.reading import Stored
+from lexpack.storage.manifest import Stored
+from lexpack.storage.paths import local_path
 
 _SCORES_AT_ONCE = 1 << 22
 
@@ -95,12 +94,12 @@ class Classifier:
             if key not in declared(ModelOptions) and value is not None
         }
         root = None if out is None else local_path(out)
-        with storage.drafting(root, overwrite=overwrite) if root else nullcontext() as draft:
+        with folder.drafting(root, overwrite=overwrite) if root else nullcontext() as draft:
             splits = preparing.built_splits(data, building)
             splits = splits or preparing.raw_splits(data, kind, own, seed, building)
             task = preparing.task_of(splits, seed)
             if root:
-                task = replace(task, checkpoint=storage.checkpoint_path(root, model, task, own))
+                task = replace(task, checkpoint=folder.checkpoint_path(root, model, task, own))
             summary = {
                 "model": model,
                 "seed": seed,
@@ -116,7 +115,7 @@ class Classifier:
                 if preparing.is_scorable(corpus)
             }
             if draft:
-                stored = storage.write_model(
+                stored = folder.write_model(
                     draft, trained._model, trained.encoder, trained.summary, provenance
                 )
                 trained.path = stored.root
@@ -136,13 +135,13 @@ class Classifier:
         Raises:
             DamagedError: a file is missing or altered, or the format is newer than this lexpack.
         """
-        stored = Stored.open(local_path(path), storage.KIND)
+        stored = Stored.open(local_path(path), folder.KIND)
         encoder = Encoder.read(stored, tokenizer)
-        model = storage.read_model(stored, encoder, device)
+        model = folder.read_model(stored, encoder, device)
         others = ("settings", "reading", "provenance")
         summary = {key: value for key, value in stored.content.items() if key not in others}
         with stored.interpreting():
-            return cls(model, encoder, summary, storage.read_provenance(stored), stored.root)
+            return cls(model, encoder, summary, folder.read_provenance(stored), stored.root)
 
     def predict(self, texts: Texts) -> list[Any]:
         """Return each text's likeliest label, or for a multi-label model a list of labels.

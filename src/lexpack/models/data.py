@@ -9,17 +9,16 @@ import numpy as np
 from lexpack.dataset.build import build_with_fingerprints
 from lexpack.dataset.corpus import Corpus
 from lexpack.dataset.dataset import load
-from lexpack.encoding.encoder import Encoder
+from lexpack.dataset.encoder import Encoder
 from lexpack.errors import InputError, check_choice, option, quote
-from lexpack.files.paths import local_path
-from lexpack.models.model import Model, Task
+from lexpack.models.model import Model, Task, is_multi_label, lexicon_of, text_field
 from lexpack.models.provenance import Provenance, Splits, division_of
-from lexpack.models.targets import is_multi_label, lexicon_of, text_field
 from lexpack.options import ModelOptions, as_flags
 from lexpack.runtime.buffers import Array
 from lexpack.runtime.progress import log
 from lexpack.sources.formats.memory import rereadable
-from lexpack.store.manifest import stored_kind
+from lexpack.storage.manifest import stored_kind
+from lexpack.storage.paths import local_path
 
 _MOST_SEEN_UNWARNED = 0.25
 

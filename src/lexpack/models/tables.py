@@ -7,14 +7,14 @@ from typing import Any
 
 import pyarrow as pa
 
-from lexpack.dataset.opening import replay_of
-from lexpack.encoding.encoder import Encoder
+from lexpack.dataset.encoder import Encoder
+from lexpack.dataset.recipe import replay_of
 from lexpack.errors import InputError
 from lexpack.runtime.progress import log
 from lexpack.sources.files import TABLE_SUFFIXES
 from lexpack.sources.layouts import suffix_of
 from lexpack.sources.reading import Replay, for_table
-from lexpack.sources.source import open_source
+from lexpack.sources.splits import open_source
 
 _BLOCK_BYTES = 2**20
 

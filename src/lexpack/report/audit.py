@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from lexpack.batching.columns import Column
 from lexpack.dataset.corpus import Corpus
 from lexpack.report.repeats import are_equal, find_repeats, starts_of
 from lexpack.runtime.buffers import Array
+from lexpack.schema import Column
 
 TRAIN = "train"
 TARGET_KINDS = ("label", "labels", "tags")

@@ -10,13 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lexpack.batching.columns import Column
-from lexpack.batching.spans import ADDRESS, LENGTH
+from lexpack.batching.finder import ADDRESS, LENGTH
 from lexpack.dataset.corpus import Corpus
 from lexpack.dataset.hashes import row_hashes
 from lexpack.runtime.buffers import Array, narrowest, offsets_from
-from lexpack.runtime.intrinsics import array_at, load_word
-from lexpack.runtime.kernels import kernel
+from lexpack.runtime.jit import array_at, kernel, load_word
+from lexpack.schema import Column
 
 _PAIRS_AT_ONCE = 2**15
 
@@ -98,6 +97,7 @@ def _spans(corpora: Sequence[Corpus], column: Column, rows: Array) -> Array:
 
 @kernel
 def _compare(spans: Array, others: Array, item_size: int, is_equal: Array) -> None:
+    """Clear `is_equal` for each pair of rows that differ, such as [1, 2] and [1, 3]."""
     for pair in range(len(spans)):
         if spans[pair, LENGTH] != others[pair, LENGTH]:
             is_equal[pair] = False

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from lexpack.batching.columns import Column
 from lexpack.dataset.corpus import Corpus
 from lexpack.dataset.dataset import Dataset, load
 from lexpack.errors import InputError, check_whole, quote
 from lexpack.options import StrPath
 from lexpack.report.audit import TARGET_KINDS, TRAIN, audit
 from lexpack.runtime.buffers import Array
-from lexpack.runtime.kernels import kernel
+from lexpack.runtime.jit import kernel
+from lexpack.schema import Column
 
 PERCENTILES = (50, 90, 95, 99)
 
@@ -29,7 +29,7 @@ def info(data: Dataset | StrPath, *, max_length: int | None = None) -> dict[str,
 
     Args:
         data: a dataset, or the folder of one.
-        max_length: say what this limit cuts. By default, the usual limits from 32 to 512.
+        max_length: say what this limit truncates. By default, the usual limits from 32 to 512.
     """
     if max_length is not None:
         check_whole("max_length", max_length, 1)
@@ -163,6 +163,7 @@ def _occurrences(corpus: Corpus, column: Column, head: int, tail: int) -> Array:
 
 @kernel
 def _count(ids: Array, offsets: Array, head: int, tail: int, counts: Array) -> None:
+    """Count ids between the head and tail tokens: [2, 0, 0, 1] with one of each gives [2, 0, 0]."""
     for row in range(len(offsets) - 1):
         for position in range(offsets[row] + head, offsets[row + 1] - tail):
             counts[ids[np.uint64(position)]] += 1

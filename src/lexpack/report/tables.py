@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-Splits = Mapping[str, Mapping[str, Any]]
+SplitFigures = Mapping[str, Mapping[str, Any]]
 
 _SPACE_IN_CJK = re.compile(r"(?<=[\u2e80-\uffef]) | (?=[\u2e80-\uffef])")
 _FINDINGS = {
@@ -14,14 +14,14 @@ _FINDINGS = {
 }
 
 
-class Table(NamedTuple):
+class ReportTable(NamedTuple):
     """Rows of text. The first cell of the header is the table's title."""
 
     header: list[str]
     rows: list[list[str]]
 
 
-def tables(report: Mapping[str, Any]) -> Iterator[Table]:
+def tables(report: Mapping[str, Any]) -> Iterator[ReportTable]:
     """Yield every table of figures in what `info` returned."""
     splits = report["splits"]
     yield overview(splits)
@@ -33,7 +33,7 @@ def tables(report: Mapping[str, Any]) -> Iterator[Table]:
         yield labels(column, counts, splits)
 
 
-def by_column(splits: Splits, part: str) -> dict[str, Splits]:
+def by_column(splits: SplitFigures, part: str) -> dict[str, SplitFigures]:
     """Regroup the `texts` or the `labels` of each split by column, then by split."""
     regrouped: dict[str, Any] = {}
     for name, split in splits.items():
@@ -42,24 +42,24 @@ def by_column(splits: Splits, part: str) -> dict[str, Splits]:
     return regrouped
 
 
-def overview(splits: Splits) -> Table:
+def overview(splits: SplitFigures) -> ReportTable:
     rows = [_row("rows", splits, lambda split: f"{split['rows']:,}")]
     for key, title in _FINDINGS.items():
         if any(split[key] is not None for split in splits.values()):
             rows.append([title, *(_part(split[key], split["rows"]) for split in splits.values())])
-    return Table(["Rows", *splits], rows)
+    return ReportTable(["Rows", *splits], rows)
 
 
-def tokens(column: str, texts: Splits) -> Table:
+def tokens(column: str, texts: SplitFigures) -> ReportTable:
     rows = [
         _row("tokens", texts, lambda text: f"{text['tokens']:,}"),
         _row("unknown", texts, lambda text: _part(text["unknown_tokens"], text["tokens"])),
         _row("empty rows", texts, lambda text: f"{text['empty_rows']:,}"),
     ]
-    return Table([titled("Tokens", column), *texts], rows)
+    return ReportTable([titled("Tokens", column), *texts], rows)
 
 
-def lengths(column: str, texts: Splits, splits: Splits) -> Table:
+def lengths(column: str, texts: SplitFigures, splits: SplitFigures) -> ReportTable:
     first = next(iter(texts.values()))
     rows = [
         [key, *(f"{text['lengths'][key]:,.{int(key == 'mean')}f}" for text in texts.values())]
@@ -72,29 +72,31 @@ def lengths(column: str, texts: Splits, splits: Splits) -> Table:
             cut_rows.append(_part(text["truncation"][index]["rows"], splits[name]["rows"]))
             cut_tokens.append(_part(text["truncation"][index]["tokens"], text["tokens"]))
         rows += [cut_rows, cut_tokens]
-    return Table([titled("Lengths", column), *texts], rows)
+    return ReportTable([titled("Lengths", column), *texts], rows)
 
 
-def coverage(column: str, texts: Splits) -> Table:
+def coverage(column: str, texts: SplitFigures) -> ReportTable:
     """Show the larger vocabulary sizes, which are those that anyone would choose among."""
     points = list(zip(*(text["coverage"] for text in texts.values()), strict=True))[-6:]
     rows = [
         [f"top {point[0]['size']:,} tokens", *(f"{each['share']:.2%}" for each in point)]
         for point in points
     ]
-    return Table([titled("Coverage", column), *texts], rows)
+    return ReportTable([titled("Coverage", column), *texts], rows)
 
 
-def labels(column: str, counts: Splits, splits: Splits) -> Table:
+def labels(column: str, counts: SplitFigures, splits: SplitFigures) -> ReportTable:
     totals = label_totals(column, counts, splits)
     rows = [
         [label, *(_part(counts[name][label], totals[name]) for name in counts)]
         for label in next(iter(counts.values()))
     ]
-    return Table([titled("Tags" if column.endswith("tags") else "Labels", column), *counts], rows)
+    return ReportTable(
+        [titled("Tags" if column.endswith("tags") else "Labels", column), *counts], rows
+    )
 
 
-def label_totals(column: str, counts: Splits, splits: Splits) -> dict[str, int]:
+def label_totals(column: str, counts: SplitFigures, splits: SplitFigures) -> dict[str, int]:
     """Return what a label's count is a share of: all tokens for a tag, and otherwise all rows."""
     is_tags = column.endswith("tags")
     return {
@@ -102,7 +104,7 @@ def label_totals(column: str, counts: Splits, splits: Splits) -> dict[str, int]:
     }
 
 
-def examples(splits: Splits) -> Iterator[Table]:
+def examples(splits: SplitFigures) -> Iterator[ReportTable]:
     """Yield a table of examples for each kind of finding that has any."""
     for key, title in _FINDINGS.items():
         rows = [
@@ -115,7 +117,7 @@ def examples(splits: Splits) -> Iterator[Table]:
             for example in split["examples"].get(key, ())
         ]
         if rows:
-            yield Table([title.capitalize(), "row", "same as"], rows)
+            yield ReportTable([title.capitalize(), "row", "same as"], rows)
 
 
 def titled(title: str, column: str) -> str:
@@ -123,7 +125,7 @@ def titled(title: str, column: str) -> str:
     return title if column in ("input_ids", "labels", "tags") else f"{title}: {column}"
 
 
-def _row(title: str, splits: Splits, cell: Callable[[Mapping[str, Any]], str]) -> list[str]:
+def _row(title: str, splits: SplitFigures, cell: Callable[[Mapping[str, Any]], str]) -> list[str]:
     return [title, *map(cell, splits.values())]
 
 

@@ -11,8 +11,8 @@ import numpy as np
 import pyarrow as pa
 
 from lexpack.runtime.buffers import Array, pooled, read_only, string_array, string_bytes
-from lexpack.runtime.intrinsics import COPY_SPARE, copy_span, load_word, prefetch
-from lexpack.runtime.kernels import inline, kernel
+from lexpack.runtime.jit import inline, kernel, load_word, prefetch
+from lexpack.runtime.spans import COPY_SPARE, copy_span
 
 _SHORT = 11
 _HASHED = np.uint64(0xFF << 56)
@@ -44,7 +44,7 @@ class Interner:
     @classmethod
     def of(cls, strings: pa.Array) -> "Interner":
         """Intern distinct strings, so that each one's id is its position."""
-        # An emptier table ends a failed search sooner, and WordPiece makes many.
+        # In an emptier table a failed search ends sooner, and most of WordPiece's searches fail.
         interner = cls(len(strings) * (4 if len(strings) < 2**16 else 1))
         interner.add_strings(strings)
         return interner
@@ -185,6 +185,7 @@ def find_span(data: Any, start: int, end: int, slots: Any, stored: Any, offsets:
 def _find(
     data: Array, starts: Array, ends: Array, ids: Array, slots: Array, stored: Array, offsets: Array
 ) -> None:
+    """Look spans up: in a table of `a` and `b`, the spans `b` and `c` give [1, -1]."""
     for span in range(len(starts)):
         ids[span] = find_span(data, starts[span], ends[span], slots, stored, offsets)
 
@@ -202,7 +203,11 @@ def _add(
     stored: Array,
     offsets: Array,
 ) -> tuple[int, int]:
-    """Intern spans from `done` on until all are done or an array is full; return both counts."""
+    """Intern spans from `done` on until all are done or an array is full; return both counts.
+
+    From an empty table, `a`, `b`, `a` give the ids [0, 1, 0]. Its speed is bound by one random
+    access to the table for each span, so the slots of a group of spans are prefetched.
+    """
     while done < len(starts):
         group = min(_GROUP, len(starts) - done)
         for ahead in range(group):
@@ -231,6 +236,7 @@ def _add(
 
 @kernel
 def _move_slots(old: Array, new: Array) -> None:
+    """Put every entry into a larger, empty table. If `a` had the id 0, it still has."""
     for source in range(0, len(old), 2):
         if old[source + 1]:
             slot = _home(old[source], old[source + 1] & ~_ID, new)

@@ -1,12 +1,16 @@
-"""Copying many spans of bytes."""
+"""Spans of bytes inside kernels: copying, decoding and hashing them."""
+
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from lexpack.runtime.buffers import Array, Ragged, offsets_from, pooled, read_only, string_array
-from lexpack.runtime.intrinsics import COPY_SPARE, copy_span, prefetch
-from lexpack.runtime.kernels import kernel
+from lexpack.runtime.jit import inline, kernel, load_word, prefetch, store_word
 
+# How far past its end `copy_span` may write.
+COPY_SPARE = 16
+CODE_POINTS = 0x110000
 _SPANS_AHEAD = 16
 
 
@@ -25,8 +29,45 @@ def copy_spans(data: Array, starts: Array, stops: Array) -> Ragged:
 
 @kernel
 def _copy_spans(data: Array, starts: Array, offsets: Array, out: Array) -> None:
+    """Copy spans end to end: from `abcde`, the starts [3, 0] and offsets [0, 2, 3] give `dea`."""
     for span in range(len(starts)):
         if span + _SPANS_AHEAD < len(starts):
             prefetch(data, starts[span + _SPANS_AHEAD])
         start, target = starts[span], offsets[span]
         copy_span(data, start, start + offsets[span + 1] - target, out, target)
+
+
+@inline
+def copy_span(data: Any, start: int, end: int, out: Any, target: int) -> None:
+    """Copy bytes in steps of `COPY_SPARE`, so that a word's length rarely decides a branch."""
+    while True:
+        store_word(out, target, load_word(data, start))
+        store_word(out, target + 8, load_word(data, start + 8))
+        start, target = start + COPY_SPARE, target + COPY_SPARE
+        if start >= end:
+            return
+
+
+@inline
+def decode(data: Any, position: int) -> tuple[Any, int]:
+    """Return the code point at `position` of valid UTF-8, and its width in bytes."""
+    at = np.uint64(position)
+    lead = np.int64(data[at])
+    if lead < 0x80:
+        return np.uint64(lead), 1
+    second = np.int64(data[at + np.uint64(1)]) & 0x3F
+    if lead < 0xE0:
+        return np.uint64((lead & 0x1F) << 6 | second), 2
+    third = np.int64(data[at + np.uint64(2)]) & 0x3F
+    if lead < 0xF0:
+        return np.uint64((lead & 0x0F) << 12 | second << 6 | third), 3
+    fourth = np.int64(data[at + np.uint64(3)]) & 0x3F
+    return np.uint64((lead & 0x07) << 18 | second << 12 | third << 6 | fourth), 4
+
+
+@inline
+def mix(word: Any) -> Any:
+    """Scramble a uint64 with the finaliser of SplitMix64."""
+    word = (word ^ (word >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    word = (word ^ (word >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return word ^ (word >> np.uint64(31))

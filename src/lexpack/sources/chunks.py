@@ -12,7 +12,10 @@ from typing import NamedTuple
 import numpy as np
 
 from lexpack.errors import InputError, option
-from lexpack.files.lines import (
+from lexpack.runtime.buffers import Array, pooled, read_only
+from lexpack.sources.scanner import INNER_MARK, LONE_RETURN, NOT_UTF8, inspect
+from lexpack.storage.files import is_packed
+from lexpack.storage.lines import (
     MAX_ROW_BYTES,
     RowEnd,
     decode,
@@ -23,9 +26,6 @@ from lexpack.files.lines import (
     undecodable,
     whole_rows,
 )
-from lexpack.files.opening import is_packed
-from lexpack.runtime.buffers import Array, pooled, read_only
-from lexpack.sources.scanning import INNER_MARK, LONE_RETURN, NOT_UTF8, inspect
 
 _STEP = 2**16
 _MOST_BLANK_BYTES = 2**20

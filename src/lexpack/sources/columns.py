@@ -10,10 +10,10 @@ from lexpack.errors import InputError, option, quote
 from lexpack.options import ColumnKey
 from lexpack.sources import names
 from lexpack.sources.labels import first_score, hardly_recur
-from lexpack.sources.model import Request
 from lexpack.sources.profile import Profile
 from lexpack.sources.reading import Hints, Reading, ambiguous, narrowed
 from lexpack.sources.rows import growing_counts
+from lexpack.sources.source import Request
 from lexpack.sources.table import Address, Plan, Table
 from lexpack.sources.values import FLAGS, SPELLED_LIST, dig, is_flag_dict, is_sequence
 
@@ -21,7 +21,7 @@ _MOST_PATHS = 60
 
 
 @dataclass(frozen=True, eq=False)
-class Column(Profile):
+class TableColumn(Profile):
     """A column of a table, or a path into one. `name` is None where there is no header."""
 
     at: Address
@@ -74,18 +74,18 @@ def _paths_in(cell: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]
         yield from _paths_in(inner, (*path, str(key)))
 
 
-class Columns:
+class TableColumns:
     """The columns of one table, and the choices among them."""
 
     def __init__(self, table: Table, hints: Hints) -> None:
         self.table, self.hints = table, hints
         header: Sequence[str | None] = table.header or [None] * len(table.sample)
         pairs = enumerate(zip(table.sample, header, strict=True))
-        self.top = [Column(cells, Address(at), name) for at, (cells, name) in pairs]
+        self.top = [TableColumn(cells, Address(at), name) for at, (cells, name) in pairs]
         # A sheet may have a margin of empty columns.
         self.usable = [e for e in self.top if len(self.top) <= 2 or e.name or e.filled]
 
-    def find(self, key: ColumnKey) -> Column | None:
+    def find(self, key: ColumnKey) -> TableColumn | None:
         """Return the column of a name, a dotted path or a position, if the table has it."""
         if not isinstance(key, str):
             return self.top[key] if -len(self.top) <= key < len(self.top) else None
@@ -107,7 +107,7 @@ class Columns:
             return column if any(growing_counts(self.table, Plan(()), column.at)) else None
         return column
 
-    def key_of(self, column: Column) -> ColumnKey:
+    def key_of(self, column: TableColumn) -> ColumnKey:
         """Return what names a column as a keyword and as a flag: its name, else its position."""
         name = column.name or ""
         is_unique = sum(each.name == name for each in self.top) < 2
@@ -115,7 +115,7 @@ class Columns:
         return name if is_usable else column.at.position
 
     @cached_property
-    def leaves(self) -> list[Column]:
+    def leaves(self) -> list[TableColumn]:
         """The plain columns, and in place of each nested one the paths to its plain values."""
         found = []
         for column in self.top:
@@ -137,7 +137,7 @@ class Columns:
             f"{option('format')}."
         )
 
-    def text(self, free: list[Column]) -> Column:
+    def text(self, free: list[TableColumn]) -> TableColumn:
         """Return the one column among `free` that can be the text."""
         found = self._texts(free)
         only = found[0]
@@ -158,10 +158,16 @@ class Columns:
             "text", [(group, [e for e in leaves if e not in found]) for group in groups]
         )
 
-    def label(self, free: list[Column], texts: Sequence[Column], request: Request) -> Column | None:
+    def label(
+        self, free: list[TableColumn], texts: Sequence[TableColumn], request: Request
+    ) -> TableColumn | None:
         """Return the one column among `free` that can be the label, or None if none can."""
         found = self._labels(free, texts, are_tags=request.kind == "tags")
-        if len(found) == 1 and not found[0].is_nested and not self._is_doubtful(found[0], texts):
+        if (
+            len(found) == 1
+            and not found[0].is_nested
+            and not self._is_unlikely_label(found[0], texts)
+        ):
             return found[0]
         leaves = [each for each in self.leaves if self.top[each.at.position] in free]
         scores = [e for e in free if not e.is_metadata and e.filled and first_score(e.counts)]
@@ -169,13 +175,13 @@ class Columns:
             raise self._unclear("label", [(texts, leaves)], offer=scores)
         return None
 
-    def _inside(self, root: Column, path: tuple[str, ...]) -> Column:
+    def _inside(self, root: TableColumn, path: tuple[str, ...]) -> TableColumn:
         name = ".".join([root.name or "", *path])
-        return Column(
+        return TableColumn(
             [dig(cell, path) for cell in root.cells], Address(root.at.position, path), name
         )
 
-    def _texts(self, free: list[Column]) -> list[Column]:
+    def _texts(self, free: list[TableColumn]) -> list[TableColumn]:
         named = [each for each in free if each.is_named_text]
         if named:  # A column called `sentence` may only number the sentences.
             has_prose = any(e.is_prose for e in free if not e.label_rank)
@@ -200,7 +206,7 @@ class Columns:
             lambda each: is_pair and each is first and first.variety >= second.variety,
         )
 
-    def _rivals(self, text: Column, free: list[Column]) -> list[Column]:
+    def _rivals(self, text: TableColumn, free: list[TableColumn]) -> list[TableColumn]:
         """Return the other columns of prose that are about as long as the text."""
         return [
             each
@@ -213,7 +219,9 @@ class Columns:
             if not (each.lone_share < 0.5 and (each.length < 60 or len(each.counts) == 1))
         ]
 
-    def _labels(self, free: list[Column], texts: Sequence[Column], are_tags: bool) -> list[Column]:
+    def _labels(
+        self, free: list[TableColumn], texts: Sequence[TableColumn], are_tags: bool
+    ) -> list[TableColumn]:
         if best := max((each.label_rank for each in free), default=0):
             return [each for each in free if each.label_rank == best]
         rivals = [each for text in texts for each in self._rivals(text, free)]
@@ -232,12 +240,12 @@ class Columns:
             lambda each: each.variety <= 0.5 or _are_flags(each),
         )
 
-    def _recurs_later(self, column: Column) -> bool:
-        """Among thousands of classes, the first rows may have none twice."""
+    def _recurs_later(self, column: TableColumn) -> bool:
+        """Read ahead for values that recur. With many classes, the first rows may repeat none."""
         counts = growing_counts(self.table, Plan(()), column.at) if not column.is_row_number else ()
         return any(not hardly_recur(each) for each in islice(counts, 100))
 
-    def _is_doubtful(self, label: Column, texts: Sequence[Column]) -> bool:
+    def _is_unlikely_label(self, label: TableColumn, texts: Sequence[TableColumn]) -> bool:
         """Tell whether a label column without such a name is more like row numbers or a text."""
         if label.label_rank or label.holds(self.hints.labels):
             return False
@@ -247,8 +255,8 @@ class Columns:
     def _unclear(
         self,
         role: str,
-        choices: Sequence[tuple[Sequence[Column], list[Column]]],
-        offer: Sequence[Column] = (),
+        choices: Sequence[tuple[Sequence[TableColumn], list[TableColumn]]],
+        offer: Sequence[TableColumn] = (),
     ) -> InputError:
         """List each choice of texts with each label that the other columns could give."""
         ways: list[Reading] = []
@@ -271,5 +279,5 @@ class Columns:
         return ambiguous(problem, ways)
 
 
-def _are_flags(column: Column) -> bool:
+def _are_flags(column: TableColumn) -> bool:
     return {cell.casefold() for cell in column.counts} <= FLAGS.keys()

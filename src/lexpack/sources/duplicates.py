@@ -13,8 +13,8 @@ import numpy as np
 import pyarrow as pa
 
 from lexpack.runtime.buffers import Array, list_parts, read_only, string_bytes
-from lexpack.runtime.intrinsics import CODE_POINTS, decode, mix
-from lexpack.runtime.kernels import inline, kernel
+from lexpack.runtime.jit import inline, kernel
+from lexpack.runtime.spans import CODE_POINTS, decode, mix
 from lexpack.sources.values import is_list
 
 _CODE_BITS = 21

@@ -14,13 +14,11 @@ from itertools import islice
 from pathlib import Path
 
 from lexpack.errors import InputError, quote
-from lexpack.files.opening import plain_name
-from lexpack.files.paths import local_path
 from lexpack.sources import names
-from lexpack.sources.chunks import TextFile
-from lexpack.sources.model import ClassList
 from lexpack.sources.reading import ambiguous
-from lexpack.store.manifest import DATA_FOLDER, MANIFEST
+from lexpack.storage.files import plain_name
+from lexpack.storage.manifest import DATA_FOLDER, MANIFEST
+from lexpack.storage.paths import local_path
 
 TABLE_SUFFIXES = (
     *(".csv", ".tsv", ".jsonl", ".ndjson", ".json", ".parquet", ".pq", ".arrow", ".feather"),
@@ -355,22 +353,3 @@ def _own_columns(folder: Path, files: Sequence[Path]) -> list[Path]:
         if len(set(lines)) == len(lines) and not is_short:
             return []
     return paths
-
-
-def read_classes(path: Path, encoding: str) -> ClassList:
-    """Read one class name a line."""
-    lines = re.split("[\r\n]", TextFile(path, encoding).text())
-    listed = [name.strip() for name in lines if name.strip()]
-    if not listed:
-        raise InputError(f"{path} names no classes. Write one a line, or remove the file.")
-    if len(set(listed)) < len(listed):
-        twice = next(name for at, name in enumerate(listed) if name in listed[:at])
-        raise InputError(f"{path} names the class {quote(twice)} twice. Write each class once.")
-    for form in (r"(\d{1,9})[\s,:].+", r".+[\s,:](\d{1,9})"):
-        ids = [int(found[1]) for name in listed if (found := re.fullmatch(form, name))]
-        if ids != sorted(ids) and sorted(ids) == list(range(min(ids), min(ids) + len(listed))):
-            raise InputError(
-                f"{path} gives each class a number, in another order than that of its lines. "
-                "Write only the names, one a line, in the order of their numbers."
-            )
-    return ClassList(tuple(listed), path)

@@ -1,16 +1,18 @@
-"""Whether a column holds classes. Its first rows propose that, and all of its labels confirm it."""
+"""Labels as they are written: class lists, and the check that a column holds classes."""
 
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from itertools import filterfalse
+from pathlib import Path
 
 from lexpack.errors import InputError, option, quote
 from lexpack.sources import names
-from lexpack.sources.model import Sighting
+from lexpack.sources.chunks import TextFile
 from lexpack.sources.profile import MANY_ROWS, NUMBERS, Profile
 from lexpack.sources.reading import Reading, ambiguous
+from lexpack.sources.source import ClassList, Sighting
 from lexpack.sources.values import FLAGS, LABEL_SEPARATORS, SPELLED_LIST, labels_in
 
 _MANY_CLASSES = 1000
@@ -134,8 +136,27 @@ class LabelCheck:
         advice = f" (for several labels a row, give {option('multi_label')})" * are_lists
         self._refuse(place, f"labels such as {quote(first)} hardly recur, as classes do{advice}")
 
-    def _refuse(self, place: str, doubt: str) -> None:
+    def _refuse(self, place: str, problem: str) -> None:
         raise ambiguous(
-            f"{place}: {doubt}. If each value of this column is a class, ask for it by name.",
+            f"{place}: {problem}. If each value of this column is a class, ask for it by name.",
             [self.column, {"label": False}],
         )
+
+
+def read_classes(path: Path, encoding: str) -> ClassList:
+    """Read one class name a line."""
+    lines = re.split("[\r\n]", TextFile(path, encoding).text())
+    listed = [name.strip() for name in lines if name.strip()]
+    if not listed:
+        raise InputError(f"{path} names no classes. Write one a line, or remove the file.")
+    if len(set(listed)) < len(listed):
+        twice = next(name for at, name in enumerate(listed) if name in listed[:at])
+        raise InputError(f"{path} names the class {quote(twice)} twice. Write each class once.")
+    for form in (r"(\d{1,9})[\s,:].+", r".+[\s,:](\d{1,9})"):
+        ids = [int(found[1]) for name in listed if (found := re.fullmatch(form, name))]
+        if ids != sorted(ids) and sorted(ids) == list(range(min(ids), min(ids) + len(listed))):
+            raise InputError(
+                f"{path} gives each class a number, in another order than that of its lines. "
+                "Write only the names, one a line, in the order of their numbers."
+            )
+    return ClassList(tuple(listed), path)

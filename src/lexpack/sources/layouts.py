@@ -8,7 +8,6 @@ from functools import partial
 from pathlib import Path
 
 from lexpack.errors import InputError, quote
-from lexpack.files.opening import is_archive, open_archive, plain_name
 from lexpack.sources import names
 from lexpack.sources.chunks import Head, TextFile, read_head
 from lexpack.sources.formats import arrow, conll, csv, excel, fasttext, json, lines
@@ -18,6 +17,7 @@ from lexpack.sources.profile import MANY_ROWS, Profile, columns_of, usual_width
 from lexpack.sources.reading import Hints, Reading, ambiguous, narrowed
 from lexpack.sources.rows import growing_counts
 from lexpack.sources.table import SAMPLE_ROWS, Address, Plan, Table
+from lexpack.storage.files import is_archive, open_archive, plain_name
 
 Opener = Callable[[Hints], Table]
 
@@ -54,7 +54,7 @@ class Fit(IntEnum):
 
     NONE = 0
     POSSIBLE = 1  # The lines could as well be plain texts.
-    LIKELY = 2  # They part evenly, and one part holds labels.
+    LIKELY = 2  # They split into equally many fields, and one column holds labels.
     SURE = 3  # They have tabs, which prose does not, or the file's name says so.
     NAMED = 4  # They have a header of known names.
 
@@ -94,7 +94,7 @@ def _choose(head: Head, layout: str | None, suffix: str, hints: Hints) -> Readin
     best = max(fit for fit, _ in fits)
     kept = [reading for fit, reading in fits if fit == best]
     if best == Fit.POSSIBLE and hints.earlier:
-        # What was read before settles a doubt: another doubtful layout is not expected.
+        # No layout is likely, so the earlier reading decides. If it fits none, these are texts.
         return next((each for each in kept if _is_as_before(each, hints)), _LINES)
     kept = narrowed(kept, lambda each: _is_as_before(each, hints))
     if len(kept) > 1:
@@ -157,7 +157,7 @@ def _most(sample: Sequence[str], test: Callable[[str], object], share: float = 0
 
 
 def _has_tabs(sample: Sequence[str], suffix: str) -> bool:
-    """A few tabs may be in texts. But a column may be empty, or most rows may lack their label."""
+    """Tell whether tabs separate columns, and are not just inside a few texts."""
     rows = [line.split("\t") for line in sample if "\t" in line]
     is_usual = len(rows) >= 0.9 * len(sample) or _most(sample, lambda e: "\t" in e.strip(), 0.3)
     if is_usual or not rows or suffix in (".tsv", ".tab"):

@@ -44,7 +44,7 @@ def folded(name: str) -> str:
 
 
 def words_of(name: str) -> list[str]:
-    """Cut `reviewText`, `review_text` or `sentence1` into lower-case words."""
+    """Split `reviewText`, `review_text` or `sentence1` into lower-case words."""
     return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold()) or [""]
 
 

@@ -8,17 +8,17 @@ from typing import Any
 
 from lexpack.errors import InputError, option, quote
 from lexpack.options import ColumnKey
-from lexpack.sources.columns import Column, Columns
+from lexpack.sources.columns import TableColumn, TableColumns
 from lexpack.sources.labels import (
     LabelCheck,
     first_score,
     hardly_recur,
     hot_width,
 )
-from lexpack.sources.model import Origin, Request
 from lexpack.sources.profile import Profile
 from lexpack.sources.reading import Reading, ambiguous
 from lexpack.sources.rows import growing_counts
+from lexpack.sources.source import Origin, Request
 from lexpack.sources.table import Address, Pick, Plan, Table
 from lexpack.sources.values import (
     FLAGS,
@@ -35,9 +35,9 @@ _OWN_NAMES = ("text", "label", "labels", "tags")
 class Choice:
     """The columns that one table gives for each request, which has taken its final kind."""
 
-    columns: Columns
+    columns: TableColumns
     requests: tuple[Request, ...]
-    chosen: dict[str, list[Column]]
+    chosen: dict[str, list[TableColumn]]
     asked: frozenset[str]
     hot: dict[str, int]
 
@@ -85,10 +85,13 @@ class Choice:
 
 
 def choose(
-    columns: Columns, requests: Sequence[Request], first: Choice | None, taken: Sequence[Column]
+    columns: TableColumns,
+    requests: Sequence[Request],
+    first: Choice | None,
+    taken: Sequence[TableColumn],
 ) -> Choice:
     """Find each request's columns. `first` is the choice for the source's first table."""
-    chosen: dict[str, list[Column]] = {}
+    chosen: dict[str, list[TableColumn]] = {}
     for request in requests:
         if (found := _known(columns, request, first)) is not None:
             chosen[request.name] = found
@@ -128,7 +131,9 @@ def choose(
     return choice if first else _settled(choice, texts)
 
 
-def _known(columns: Columns, request: Request, first: Choice | None) -> list[Column] | None:
+def _known(
+    columns: TableColumns, request: Request, first: Choice | None
+) -> list[TableColumn] | None:
     """Return the columns that were asked for or used before, or None to choose afresh."""
     if len(columns.top) == 1 and columns.top[0].label_rank > 1 and not request.columns:
         raise InputError(
@@ -150,7 +155,7 @@ def _known(columns: Columns, request: Request, first: Choice | None) -> list[Col
     return [own] if own else None
 
 
-def _recalled(columns: Columns, request: Request, first: Choice | None) -> list[Column]:
+def _recalled(columns: TableColumns, request: Request, first: Choice | None) -> list[TableColumn]:
     """Return the columns that the first table, or a model's training data, had for a request."""
     hints, has_names = columns.hints, columns.table.header is not None
     earlier = first.keys(request.name) if first else hints.earlier.get(request.name, False)
@@ -189,7 +194,7 @@ def _recalled(columns: Columns, request: Request, first: Choice | None) -> list[
     return now[request.name]
 
 
-def _can_follow(column: Column, labels: Column) -> bool:
+def _can_follow(column: TableColumn, labels: TableColumn) -> bool:
     """Tell whether a later table's column can be its labels, given those of the first table."""
     if (
         column.label_rank
@@ -200,11 +205,11 @@ def _can_follow(column: Column, labels: Column) -> bool:
     return not column.is_row_number and not (column.name and labels.name)
 
 
-def _resembles(column: Column, labels: Column) -> bool:
+def _resembles(column: TableColumn, labels: TableColumn) -> bool:
     return column.is_numeric if labels.is_numeric else column.holds(labels.counts)
 
 
-def _settled(choice: Choice, texts: Sequence[Column]) -> Choice:
+def _settled(choice: Choice, texts: Sequence[TableColumn]) -> Choice:
     """Let the first table's labels show whether they are tags, several, or multi-hot."""
     given, earlier = choice.columns.hints.given, choice.columns.hints.earlier
     requests, chosen, hot = list(choice.requests), dict(choice.chosen), {}
@@ -217,8 +222,8 @@ def _settled(choice: Choice, texts: Sequence[Column]) -> Choice:
         says_hot = given.get("multi_hot", earlier.get("multi_hot") if is_listed else None)
         if not is_tags and (is_listed or kind == "labels") and says_hot is not False:
             width = hot_width(column.cells)
-            is_doubtful = width == 2 and len(column.counts) == 1 and not says_hot
-            counts = growing_counts(choice.table, Plan(()), column.at) if is_doubtful else None
+            is_ambiguous = width == 2 and len(column.counts) == 1 and not says_hot
+            counts = growing_counts(choice.table, Plan(()), column.at) if is_ambiguous else None
             if width and (counts is None or any(len(each) > 1 for each in counts)):
                 hot[request.name] = width
         if is_tags and "tags" in chosen:  # Another column was asked for as the tags.
@@ -237,7 +242,7 @@ def _is_several(cell: Any) -> bool:
     return is_flag_dict(cell) or (is_sequence(cell) and len(cell) != 1)
 
 
-def _are_aligned(texts: Column, tags: Column) -> bool:
+def _are_aligned(texts: TableColumn, tags: TableColumn) -> bool:
     pairs = list(zip(texts.cells, tags.cells, strict=True))
     return any(is_sequence(b) and len(b) != 1 for _, b in pairs) and all(
         is_sequence(a) and is_sequence(b) and len(a) == len(b) for a, b in pairs
@@ -318,7 +323,7 @@ class _KeyCheck:
     label: tuple[Any, int] | None
 
     def __call__(self, origin: Origin, row: int, key: str, value: Any) -> None:
-        late, ways = Column([value], Address(0), key), list[Reading]()
+        late, ways = TableColumn([value], Address(0), key), list[Reading]()
         if late.is_metadata:
             return
         is_prose = self.text and late.is_prose and 3 * late.length >= 2 * self.text[1]

@@ -77,7 +77,7 @@ def for_table(reading: Reading, split: str, name: str | None = None) -> dict[str
 
 
 def combined(readings: Iterable[tuple[str, str, Reading]]) -> dict[str, Any]:
-    """Join the readings of files, given with their splits and names, as `for_table` parts them."""
+    """Join the readings of files, given with their splits and names, the reverse of `for_table`."""
     values: dict[str, dict[str, dict[str, Any]]] = defaultdict(lambda: defaultdict(dict))
     for split, name, reading in readings:
         for key, value in reading.items():

@@ -1,4 +1,4 @@
-"""Turning a piece of a table into rows, and checking each row against the plan."""
+"""Turning a segment of a table into rows, and checking each row against the plan."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -8,12 +8,12 @@ import numpy as np
 import pyarrow as pa
 
 from lexpack.errors import InputError, quote
-from lexpack.files.lines import MAX_ROW_BYTES, too_long
 from lexpack.runtime.buffers import Array, list_parts, number_array, string_bytes, strings_of
 from lexpack.sources import names, values
-from lexpack.sources.model import Rows
-from lexpack.sources.scanning import may_be_among
-from lexpack.sources.table import Address, Cells, Pick, Piece, Plan, Table, kept
+from lexpack.sources.scanner import may_be_among
+from lexpack.sources.source import Rows
+from lexpack.sources.table import Address, Cells, Pick, Plan, Segment, Table, kept
+from lexpack.storage.lines import MAX_ROW_BYTES, too_long
 
 _PREVIEW_BYTES = 2**18
 SAVE_APART = "Save the rows from there on as a file of their own, and give both files."
@@ -37,10 +37,10 @@ def array_at(cells: Cells, at: Address, reject: values.Reject, is_text: bool = F
 
 
 def preview(table: Table, plan: Plan, at: Address) -> Iterator[tuple[Cells, pa.Array]]:
-    """Yield a whole column in pieces, as strings, to settle what the first rows leave open."""
+    """Yield a whole column in segments, as strings, to settle what the first rows leave open."""
     plan = replace(plan, picks=(*plan.picks, Pick("", "label", (at,))), is_preview=True)
-    for piece in table.pieces(plan, _PREVIEW_BYTES):
-        if len(cells := without_headers(piece.parse(plan), plan)):
+    for segment in table.segments(plan, _PREVIEW_BYTES):
+        if len(cells := without_headers(segment.parse(plan), plan)):
             strings = values.spelled(array_at(cells, at, lambda row, fault: None), cells.origin)
             if values.is_list(strings.type):
                 space = strings_of([" "])[0]
@@ -59,7 +59,7 @@ def first_value(table: Table, plan: Plan, at: Address, absent: frozenset[str]) -
 
 
 def growing_counts(table: Table, plan: Plan, at: Address) -> Iterator[Counter[str]]:
-    """Count a column's filled cells. It yields after each piece, so the caller can stop early."""
+    """Count a column's filled cells. It yields after each segment, so the caller can stop early."""
     counts: Counter[str] = Counter()
     for _, strings in preview(table, plan, at):
         cells, codes = values.distinct(strings)
@@ -71,17 +71,17 @@ def growing_counts(table: Table, plan: Plan, at: Address) -> Iterator[Counter[st
 
 @dataclass(frozen=True)
 class TableBlock:
-    """A piece of a table and the plan for it: the `Block` of every layout."""
+    """A segment of a table and the plan for it: the `Block` of every layout."""
 
-    piece: Piece
+    segment: Segment
     plan: Plan
 
     @property
     def size(self) -> int:
-        return self.piece.size
+        return self.segment.size
 
     def read(self) -> Rows:
-        cells = without_headers(self.piece.parse(self.plan), self.plan)
+        cells = without_headers(self.segment.parse(self.plan), self.plan)
         is_bad = np.zeros(len(cells), bool)
 
         def reject(row: int, fault: str) -> None:

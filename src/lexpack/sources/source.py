@@ -1,98 +1,185 @@
-"""Opening whatever the user gave as a source: the one place where its reading is resolved."""
+"""What a source gives to a build: splits, made of blocks, that read as Arrow columns."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any, Literal, Protocol
 
-from lexpack.errors import InputError, option, quote
-from lexpack.files.lines import codec_name
-from lexpack.options import ReadOptions, checked, column_keys
-from lexpack.sources.assembling import assemble
-from lexpack.sources.chunks import TextFile, read_head
-from lexpack.sources.files import ClassFolders, read_classes
-from lexpack.sources.formats.memory import rereadable
-from lexpack.sources.model import Request, Source, in_split_order
-from lexpack.sources.parts import find_parts, paths_of
-from lexpack.sources.reading import COLUMN_OPTIONS, Replay
-from lexpack.sources.resolving import Resolver
-from lexpack.sources.snapshot import Snapshot
-from lexpack.sources.splitting import check_shares, set_aside
+import pyarrow as pa
+
+from lexpack.errors import InputError
+from lexpack.options import ColumnKey
+
+RequestKind = Literal["text", "label", "labels", "tags"]
 
 
-def open_source(
-    source: Any,
-    requests: Sequence[Request] | None = None,
-    *,
-    replay: Replay | None = None,
-    can_tag: bool = True,
-    **options: Unpack[ReadOptions],
-) -> Source:
-    """Resolve how a source is read. Only where first rows leave a doubt is more of a file read.
+class Snapshot:
+    """The state of each file before it was first read."""
 
-    Args:
-        source: a file, folder or glob, or a list of paths; a table; an iterable of texts, token
-            lists, tuples or dicts; or a mapping from split names to those.
-        requests: the columns wanted. None asks for those of `text`, `label` and `tags`.
-        replay: how a model's training data was read, which holds wherever this source fits it.
-        can_tag: texts will be cut at their spaces, so a file of tags beside them can be read.
-        **options: see `ReadOptions`.
+    def __init__(self) -> None:
+        self._states: dict[Path, object] = {}
+        self._contents: dict[Path, bytes] = {}
+
+    def add(self, paths: Iterable[Path]) -> None:
+        """Note the files that are not noted yet."""
+        self._states |= {path: _state(path) for path in paths if path not in self._states}
+
+    def add_small(self, path: Path) -> None:
+        """Note a file's content too. An edit within one tick of the clock changes no time."""
+        self.add([path])
+        self._contents[path] = path.read_bytes()
+
+    @contextmanager
+    def unchanged(self) -> Iterator[None]:
+        """Refuse what the block has read if a file has changed. That also explains its errors."""
+        try:
+            yield
+        except (InputError, OSError):
+            self._check()
+            raise
+        self._check()
+
+    def _check(self) -> None:
+        for path, state in self._states.items():
+            if _state(path) != state or (
+                path in self._contents and path.read_bytes() != self._contents[path]
+            ):
+                raise InputError(f"{path} changed while it was being read. Try again.")
+
+
+def _state(path: Path) -> tuple[int, ...] | None:
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    # A copy can keep the size and the time of modification, but not the other two.
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
+
+
+@dataclass(frozen=True)
+class Request:
+    """The column that one field needs.
+
+    Attributes:
+        name: the field's name, under which `Rows.columns` holds the result.
+        kind: `text` reads as strings, or as lists of strings where the source has tokens; `label`
+            as strings or integers; `labels` and `tags` as lists of strings.
+        columns: header names or positions. Several text columns are joined by a space. With none,
+            the source chooses.
+        is_flexible: a `label` may turn out to be several labels, or tags.
     """
-    given = _checked(options)
-    shares: dict[str, float] = {name: given[name] for name in ("dev", "test") if name in given}
-    check_shares(shares)
-    parts, finder = find_parts(source, given.get("format"))
-    if shares and "train" in parts:  # Holding rows out reads them more than once.
-        parts["train"] = list(map(rereadable, parts["train"]))
-    class_list, snapshot = finder.class_list(), Snapshot()
-    if class_list:
-        snapshot.add_small(class_list)
-    # A folder of documents is slow to list, so its files are noted once it has been opened.
-    listed = (e for group in parts.values() for e in group if not isinstance(e, ClassFolders))
-    snapshot.add(path for part in listed for path in paths_of(part))
-    found = (part for group in ([class_list], *parts.values()) for part in group)
-    paths = (path for part in found for path in paths_of(part))
-    encoding = given.get("encoding") or _replayed_encoding(paths, replay)
-    classes = read_classes(class_list, encoding) if class_list else None
-    resolver = Resolver(given, encoding, requests, can_tag, replay, classes)
-    for split in in_split_order(parts):
-        resolver.add(split, parts[split])
-    snapshot.add((resolver.files or {}).values())
-    whole = assemble(resolver, finder.passed_over, snapshot)
-    return set_aside(whole, shares, given.get("seed", 0)) if shares else whole
+
+    name: str
+    kind: RequestKind
+    columns: tuple[ColumnKey, ...] = ()
+    is_flexible: bool = False
 
 
-def _checked(options: Mapping[str, Any]) -> dict[str, Any]:
-    options = {key: value for key, value in options.items() if key not in ("dev", "test") or value}
-    given = checked(ReadOptions, options)
-    if "encoding" in given:
-        given["encoding"] = codec_name(given["encoding"])
-    for name, value in given.items():
-        for each in value.values() if isinstance(value, Mapping) else [value]:
-            if name in ("separator", "quote", "escape"):
-                _check_mark(name, each)
-            elif name in COLUMN_OPTIONS and (each is not False or name == "text"):
-                column_keys(each)
-    return given
+class Origin(Protocol):
+    """Finds where rows came from. It is small and picklable, and may read the file again."""
+
+    def locate(self, row: int) -> str:
+        """Describe a row of the block, as in `train.txt, line 7`."""
 
 
-def _check_mark(name: str, value: Any) -> None:
-    is_sound = isinstance(value, str) and (value.isprintable() or value.isascii())
-    is_sound = is_sound and not {"\n", "\r"} & set(value)
-    if not is_sound or (name != "separator" and len(value.encode()) > 1):
-        wanted = "a string" if name == "separator" else "one ASCII character"
-        raise InputError(f"{option(name)} is {quote(value)}; give {wanted} that is not a line end.")
+@dataclass(frozen=True)
+class Rows:
+    """One block's rows: an array of valid UTF-8 without nulls for each request that it can meet."""
+
+    columns: Mapping[str, pa.Array]
+    origin: Origin
+    skipped: int = 0
 
 
-def _replayed_encoding(paths: Iterable[Path], replay: Replay | None) -> str:
-    """Return the encoding of a model's training data, unless the files are whole in UTF-8.
+class Block(Protocol):
+    """A picklable segment of a split, which any worker can read."""
 
-    Most encodings accept any bytes, so replaying one on UTF-8 would garble it without an error.
+    @property
+    def size(self) -> int:
+        """About how many of the split's bytes it stands for."""
+
+    def read(self) -> Rows:
+        """Parse the block, or raise `InputError` with the file and line."""
+
+
+@dataclass(frozen=True)
+class Split:
+    """One split of a source.
+
+    Attributes:
+        blocks: given a size in bytes, yields blocks of about that size, in order. A split that
+            reads a generator can do so only once.
+        names: the requests that it meets. A split without labels lacks those.
+        size: the sum of its blocks' sizes, where that is known beforehand.
     """
-    earlier = replay.reading.get("encoding", "utf-8") if replay else "utf-8"
-    with suppress(InputError):
-        for path in paths if earlier != "utf-8" else ():
-            for chunk in read_head(TextFile(path)).file.chunks(0, 2**21):
-                chunk.read()
-        return "utf-8"
-    return str(earlier)
+
+    blocks: Callable[[int], Iterator[Block]]
+    names: frozenset[str]
+    size: int | None = None
+
+
+@dataclass(frozen=True)
+class ClassList:
+    """The class names of a `class.txt`, in label order.
+
+    Attributes:
+        first: the label that stands for the first name, if that is known.
+        first_before: what that label was for the model that reads the source.
+    """
+
+    names: tuple[str, ...]
+    path: Path
+    first: int | None = None
+    first_before: int | None = None
+
+
+@dataclass
+class Sighting:
+    """A label as written: where it first is, how often it occurs, and whether training has it."""
+
+    written: str
+    origin: Origin
+    row: int
+    count: int = 0
+    in_train: bool = False
+
+    @property
+    def place(self) -> str:
+        return self.origin.locate(self.row)
+
+
+@dataclass(frozen=True)
+class Source:
+    """A source that has been looked at but not yet read.
+
+    Attributes:
+        splits: `train`, `dev` and `test` in that order, then any others.
+        requests: those that it meets, each with its columns if they were asked for or have names.
+        reading: keywords that read it in the same way, and leave nothing to choose.
+        label_checks: for each request for labels, a function that takes every distinct label once
+            all rows are read, and raises `InputError` if they contradict the reading.
+        snapshot: tells whether its files have changed since it was opened.
+        files: every file that decides the rows, under a name that includes its split and survives
+            moving the source. None if any rows come from memory.
+        classes: the class list found beside the data.
+        has_tokens: the texts are lists of tokens.
+        has_known_labels: its first rows have the labels that were expected.
+        notes: sentences that say which files and columns were taken.
+    """
+
+    splits: Mapping[str, Split]
+    requests: tuple[Request, ...]
+    reading: Mapping[str, Any]
+    label_checks: Mapping[str, Callable[[Sequence[Sighting]], None]]
+    snapshot: Snapshot
+    files: Mapping[str, Path] | None = None
+    classes: ClassList | None = None
+    has_tokens: bool = False
+    has_known_labels: bool = False
+    notes: tuple[str, ...] = ()
+
+
+def in_split_order(names: Iterable[str]) -> list[str]:
+    """Put `train`, `dev` and `test` first, and keep the order of any others."""
+    return sorted(names, key=lambda name: {"train": 0, "dev": 1, "test": 2}.get(name, 3))

@@ -1,4 +1,4 @@
-"""What every layout has in common: a table of columns, and the plan for reading it in pieces."""
+"""What every layout has in common: a table of columns, and the plan for reading it in segments."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,11 +9,11 @@ import numpy as np
 import pyarrow as pa
 
 from lexpack.errors import InputError, option
-from lexpack.files.lines import RowEnd
 from lexpack.runtime.buffers import Array, number_array
 from lexpack.sources.chunks import Chunk, TextFile
-from lexpack.sources.model import ClassList, Kind, Origin
 from lexpack.sources.reading import Reading
+from lexpack.sources.source import ClassList, Origin, RequestKind
+from lexpack.storage.lines import RowEnd
 
 SAMPLE_ROWS = 200
 
@@ -36,7 +36,7 @@ class Pick:
     """
 
     name: str
-    kind: Kind
+    kind: RequestKind
     columns: tuple[Address, ...]
     flagged: tuple[str, ...] = ()
     missing: frozenset[str] = frozenset()
@@ -99,7 +99,7 @@ class Plan:
 
 @dataclass(frozen=True)
 class Cells:
-    """The planned columns of one piece, by position: Arrow arrays of any type, or Python values."""
+    """The planned columns of a segment, by position: any Arrow arrays, or Python values."""
 
     columns: Mapping[int, "pa.Array | Sequence[Any]"]
     origin: Origin
@@ -123,7 +123,7 @@ class Cells:
         return Cells(columns, kept(self.origin, rows), skipped)
 
 
-class Piece(Protocol):
+class Segment(Protocol):
     """A picklable run of a table's rows."""
 
     @property
@@ -132,7 +132,7 @@ class Piece(Protocol):
     def parse(self, plan: Plan) -> Cells: ...
 
 
-Pieces = Callable[[Plan, int], Iterator[Piece]]
+Segmenter = Callable[[Plan, int], Iterator[Segment]]
 
 
 @dataclass(frozen=True)
@@ -144,7 +144,7 @@ class Table:
         reading: how it is read, in keywords.
         header: the columns' names, if it has any.
         sample: for each column, the Python values of the first rows. Empty without rows.
-        pieces: given a plan and a size in bytes, yields pieces of about that size.
+        segments: given a plan and a size in bytes, yields segments of about that size.
         has_own_names: the layout itself says which column is which, as fastText's does.
         is_certain: most of the first rows fit the layout.
         unseen: the names in `header` that were asked for, and that the first records lack.
@@ -157,7 +157,7 @@ class Table:
     reading: Reading
     header: Sequence[str] | None
     sample: Sequence[Sequence[Any]]
-    pieces: Pieces
+    segments: Segmenter
     size: int | None = None
     has_own_names: bool = False
     is_certain: bool = True
@@ -171,8 +171,8 @@ class Table:
 
 
 @dataclass(frozen=True)
-class ReadyPiece:
-    """A piece whose cells the caller has read already."""
+class ReadySegment:
+    """A segment whose cells the caller has read already."""
 
     cells: Cells
     size: int
@@ -185,7 +185,7 @@ Parser = Callable[[Chunk, Plan], Cells]
 
 
 @dataclass(frozen=True)
-class _ChunkPiece:
+class _ChunkSegment:
     chunk: Chunk
     parser: Parser
 
@@ -197,16 +197,16 @@ class _ChunkPiece:
         return self.parser(self.chunk, plan)
 
 
-def chunk_pieces(
+def chunk_segments(
     file: TextFile, start: int, parser: Parser, row_end: RowEnd | None = None
-) -> Pieces:
-    """Return the `pieces` of a table that is a text file from `start` on."""
+) -> Segmenter:
+    """Return the `segments` of a table that is a text file from `start` on."""
     return lambda plan, size: (
-        _ChunkPiece(each, parser) for each in file.chunks(start, size, row_end)
+        _ChunkSegment(each, parser) for each in file.chunks(start, size, row_end)
     )
 
 
-def rows_per_piece(sample: Sequence[Sequence[Any]], size: int) -> int:
+def rows_per_segment(sample: Sequence[Sequence[Any]], size: int) -> int:
     """Return how many rows like those of the sample make about `size` bytes."""
     total = sum(2 * len(str(cell)) for column in sample for cell in column[:50])
     return max(size * min(len(sample[0]), 50) // max(total, 1), 1)

@@ -23,7 +23,7 @@ from lexpack.runtime.buffers import (
     token_lists,
 )
 from lexpack.runtime.buffers import numbers as view_numbers
-from lexpack.sources.model import Kind, Origin
+from lexpack.sources.source import Origin, RequestKind
 
 FLAGS = {"": 0, "0": 0, "0.": 0, "0.0": 0, "false": 0, "1": 1, "1.": 1, "1.0": 1, "true": 1}
 LABEL_SEPARATORS = re.compile("[,;|，；、]")
@@ -178,7 +178,11 @@ def labels_in(cell: Any) -> list[str]:
 
 
 def convert(
-    columns: Sequence[pa.Array], kind: Kind, origin: Origin, flagged: Sequence[str], reject: Reject
+    columns: Sequence[pa.Array],
+    kind: RequestKind,
+    origin: Origin,
+    flagged: Sequence[str],
+    reject: Reject,
 ) -> pa.Array:
     """Return the columns as one array without nulls, in the form that `kind` has."""
     if kind == "label" and pa.types.is_integer(columns[0].type) and not columns[0].null_count:
@@ -233,7 +237,7 @@ def distinct(strings: pa.Array) -> tuple[list[str], Array]:
 
 
 def by_distinct(strings: pa.Array, parts_of: Callable[[str], Sequence[str]]) -> pa.Array:
-    """Cut each string into a list, calling `parts_of` once for each distinct string."""
+    """Split each string into a list, calling `parts_of` once for each distinct string."""
     cells, codes = distinct(strings)
     return token_lists(list(map(parts_of, cells))).take(number_array(codes))
 

@@ -6,9 +6,9 @@ project's `utils.py`.
 
 from typing import Any
 
-from lexpack.thucnews.counting import build_vocab, load_counted
-from lexpack.thucnews.iterating import DatasetIterater, build_iterator, get_time_dif
-from lexpack.thucnews.rows import Rows
+from lexpack.thucnews.iterator import DatasetIterater, build_iterator, get_time_dif
+from lexpack.thucnews.rows import RowList
+from lexpack.thucnews.vocab import build_vocab, load_counted
 from lexpack.vocab.lexicon import PAD, UNK
 
 __all__ = [
@@ -27,13 +27,13 @@ MAX_VOCAB_SIZE = 10_000
 
 def build_dataset(
     config: Any, ues_word: bool, *, check_vocab: bool = True
-) -> tuple[dict[str, int], Rows, Rows, Rows]:
+) -> tuple[dict[str, int], RowList, RowList, RowList]:
     """Return `(vocab, train, dev, test)`, each split a list of `(ids, label, length)`.
 
     Args:
         config: has `train_path`, `dev_path`, `test_path`, `vocab_path` and `pad_size`. A missing
             `vocab_path` is written; one that exists is used, and never changed.
-        ues_word: cut at ASCII spaces, and not into characters. The spelling is the scripts'.
+        ues_word: split at ASCII spaces, and not into characters. The spelling is the scripts'.
         check_vocab: refuse a kept vocabulary that does not fit the data or the mode.
     """
     return load_counted(config, ues_word, MAX_VOCAB_SIZE, check_vocab)

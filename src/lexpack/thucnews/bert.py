@@ -7,13 +7,13 @@ import numpy as np
 import pyarrow as pa
 
 from lexpack.encoding.characters import character_table
-from lexpack.encoding.cutting import ALONE, SEPARATOR, Cutter
-from lexpack.encoding.pieces import Pieces, Table, pieces_of, translate
+from lexpack.encoding.interned import IdMap, Interned, intern_strings, translate
 from lexpack.encoding.pretrained import from_json
+from lexpack.encoding.splitter import ALONE, SEPARATOR, Splitter
 from lexpack.runtime.buffers import Array, Ragged, offsets_from
-from lexpack.thucnews.iterating import DatasetIterater, build_iterator, get_time_dif
-from lexpack.thucnews.reading import read_splits
-from lexpack.thucnews.rows import Layout, Rows, pad_size_of, split_rows
+from lexpack.thucnews.files import read_splits
+from lexpack.thucnews.iterator import DatasetIterater, build_iterator, get_time_dif
+from lexpack.thucnews.rows import RowList, RowShape, pad_size_of, split_rows
 
 __all__ = ["CLS", "PAD", "DatasetIterater", "build_dataset", "build_iterator", "get_time_dif"]
 
@@ -22,7 +22,7 @@ PAD, CLS = "[PAD]", "[CLS]"
 _CHECKED_ROWS = 100
 
 
-def build_dataset(config: Any) -> tuple[Rows, Rows, Rows]:
+def build_dataset(config: Any) -> tuple[RowList, RowList, RowList]:
     """Return `(train, dev, test)`, each a list of `(ids, label, length, mask)`.
 
     The ids are those that `config.tokenizer` gives, after `[CLS]` and with no `[SEP]`; padding
@@ -31,7 +31,7 @@ def build_dataset(config: Any) -> tuple[Rows, Rows, Rows]:
     pad_size = pad_size_of(config)
     texts, labels = read_splits(config)
     ids = _encode(config.tokenizer, texts)
-    return split_rows(ids, labels, Layout(int(ids.values.max()) + 1, 0, pad_size, _mask))
+    return split_rows(ids, labels, RowShape(int(ids.values.max()) + 1, 0, pad_size, _mask))
 
 
 def _mask(x: Array, lengths: Array) -> tuple[Array, ...]:
@@ -41,7 +41,7 @@ def _mask(x: Array, lengths: Array) -> tuple[Array, ...]:
 def _encode(tokenizer: Any, texts: pa.Array) -> Ragged:
     head = tokenizer.convert_tokens_to_ids([CLS])
 
-    def joined(pieces: Pieces, table: Table) -> Ragged:
+    def joined(pieces: Interned, table: IdMap) -> Ragged:
         return translate(Ragged(pieces.ids, pieces.offsets), table, np.uint32, head)
 
     if (shortcut := _by_pieces(tokenizer, texts)) is not None:
@@ -51,18 +51,18 @@ def _encode(tokenizer: Any, texts: pa.Array) -> Ragged:
         rows = (ids.values[ids.offsets[row] + 1 : ids.offsets[row + 1]].tolist() for row in sample)
         if list(rows) == [_ids(tokenizer, texts[row].as_py()) for row in sample]:
             return ids
-    whole = pieces_of(texts)
+    whole = intern_strings(texts)
     return joined(whole, _asked(tokenizer, whole.types))
 
 
-def _by_pieces(tokenizer: Any, texts: pa.Array) -> tuple[Pieces, Table] | None:
-    """Encode each distinct piece once, if this kind of tokenizer is known to cut there anyway."""
+def _by_pieces(tokenizer: Any, texts: pa.Array) -> tuple[Interned, IdMap] | None:
+    """Encode each distinct piece once, if this kind of tokenizer is known to split there."""
     package = type(tokenizer).__module__.split(".")
     if {"tokenize", "convert_tokens_to_ids"} & set(getattr(tokenizer, "__dict__", ())):
         return None
     is_original = any(part.startswith("pytorch_pretrained") for part in package)
     if is_original and hasattr(tokenizer, "basic_tokenizer"):
-        pieces = Cutter(character_table(("4E00-9FFF", ALONE), ("20", SEPARATOR))).cut(texts)
+        pieces = Splitter(character_table(("4E00-9FFF", ALONE), ("20", SEPARATOR))).split(texts)
         return pieces, _asked(tokenizer, pieces.types)
     is_backed = package[0] == "transformers" and hasattr(tokenizer, "backend_tokenizer")
     if not is_backed or getattr(tokenizer, "split_special_tokens", False):
@@ -74,7 +74,7 @@ def _by_pieces(tokenizer: Any, texts: pa.Array) -> tuple[Pieces, Table] | None:
     pretrained = from_json(definition)
     if pretrained.wordpiece is None:
         return None
-    pieces = pretrained.cut(texts)
+    pieces = pretrained.tokenize(texts)
     return pieces, pretrained.table(pieces.types)
 
 

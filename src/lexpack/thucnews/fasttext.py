@@ -6,9 +6,9 @@ import numpy as np
 
 from lexpack.errors import check_whole
 from lexpack.runtime.buffers import Array
-from lexpack.thucnews.counting import build_vocab, load_counted
-from lexpack.thucnews.iterating import DatasetIterater, build_iterator, get_time_dif
-from lexpack.thucnews.rows import Rows
+from lexpack.thucnews.iterator import DatasetIterater, build_iterator, get_time_dif
+from lexpack.thucnews.rows import RowList
+from lexpack.thucnews.vocab import build_vocab, load_counted
 from lexpack.vocab.lexicon import PAD, UNK
 
 __all__ = [
@@ -27,7 +27,7 @@ MAX_VOCAB_SIZE = 10_000
 
 def build_dataset(
     config: Any, ues_word: bool, *, check_vocab: bool = True
-) -> tuple[dict[str, int], Rows, Rows, Rows]:
+) -> tuple[dict[str, int], RowList, RowList, RowList]:
     """As `lexpack.thucnews.build_dataset`, with rows of `(ids, label, length, bigram, trigram)`.
 
     The two hashes are below `config.n_gram_vocab`. As in the scripts, they read the one and two

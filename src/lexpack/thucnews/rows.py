@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from lexpack.batching.columns import Column
 from lexpack.batching.padding import pad
 from lexpack.errors import check_whole
 from lexpack.runtime.buffers import (
@@ -21,8 +20,9 @@ from lexpack.runtime.buffers import (
     number_array,
     offsets_from,
 )
+from lexpack.schema import Column
 
-Row = tuple[Any, ...]
+RowTuple = tuple[Any, ...]
 Extras = Callable[[Array, Array], tuple[Array, ...]]
 
 _ROWS_AT_ONCE = 256
@@ -34,7 +34,7 @@ def no_extras(x: Array, lengths: Array) -> tuple[Array, ...]:
 
 
 @dataclass(frozen=True)
-class Layout:
+class RowShape:
     """What a variant's rows hold.
 
     Attributes:
@@ -54,20 +54,20 @@ class Layout:
         return np.arange(self.size, dtype=object)
 
 
-class Rows(UserList[Row]):
+class RowList(UserList[RowTuple]):
     """A list of `(ids, label, length, ...)` tuples.
 
     Rows stay compact for `len`, slices, a look at a few of them and `DatasetIterater`. Anything
     else, such as a loop, an edit or `random.shuffle`, turns them all into Python lists.
     """
 
-    layout: Layout | None = None
+    layout: RowShape | None = None
     _ids: pa.Array
     _labels: Array
-    _lent: dict[int, Row]  # Rows that a caller holds, and may edit in place.
+    _lent: dict[int, RowTuple]  # Rows that a caller holds, and may edit in place.
 
     @classmethod
-    def _compact(cls, ids: pa.Array, labels: Array, layout: Layout | None) -> "Rows":
+    def _compact(cls, ids: pa.Array, labels: Array, layout: RowShape | None) -> "RowList":
         rows = cls.__new__(cls)
         rows._ids, rows._labels, rows._lent, rows.layout = ids, labels, {}, layout
         return rows
@@ -84,14 +84,14 @@ class Rows(UserList[Row]):
         return "data" in vars(self)
 
     @cached_property
-    def data(self) -> list[Row]:  # type: ignore[override]
+    def data(self) -> list[RowTuple]:  # type: ignore[override]
         starts = range(0, len(self), _ROWS_AT_ONCE)
         rows = [row for start in starts for row in self._tuples(start, start + _ROWS_AT_ONCE)]
         for at, row in self._lent.items():
             rows[at] = row
         return rows
 
-    def _tuples(self, start: int, stop: int) -> list[Row]:
+    def _tuples(self, start: int, stop: int) -> list[RowTuple]:
         assert self.layout is not None
         x, *others = self.columns(start, stop)
         columns = [column.tolist() for column in (self.layout.integers.take(x), *others)]
@@ -114,7 +114,7 @@ class Rows(UserList[Row]):
         x, lengths = batch["input_ids"], batch["lengths"]
         return x, self._labels[start:stop].copy(), lengths, *layout.extras(x, lengths)
 
-    def take(self, positions: Array) -> "Rows":
+    def take(self, positions: Array) -> "RowList":
         """Return compact rows in another order."""
         ids = self._ids.take(number_array(positions))
         return self._compact(ids, self._labels[positions], self.layout)
@@ -132,10 +132,10 @@ class Rows(UserList[Row]):
         at = range(len(self))[index]
         return self._lent.setdefault(at, *self._tuples(at, at + 1))
 
-    def __add__(self, other: Iterable[Row]) -> "Rows":
+    def __add__(self, other: Iterable[RowTuple]) -> "RowList":
         return self._alike([*self, *other])
 
-    def copy(self) -> "Rows":
+    def copy(self) -> "RowList":
         return self[:]  # type: ignore[no-any-return]
 
     __copy__ = copy
@@ -143,8 +143,8 @@ class Rows(UserList[Row]):
     def __repr__(self) -> str:
         return f"<{len(self):,} rows of (ids, label, length, ...)>"
 
-    def _alike(self, data: list[Row]) -> "Rows":
-        rows = Rows(data)
+    def _alike(self, data: list[RowTuple]) -> "RowList":
+        rows = RowList(data)
         rows.layout = self.layout
         return rows
 
@@ -157,13 +157,15 @@ def pad_size_of(config: Any) -> int | None:
     return int(config.pad_size)
 
 
-def split_rows(ids: Ragged, labels: list[Array], layout: Layout) -> tuple[Rows, Rows, Rows]:
+def split_rows(
+    ids: Ragged, labels: list[Array], layout: RowShape
+) -> tuple[RowList, RowList, RowList]:
     """Share out the encoded texts of three files, given each file's labels."""
     values = number_array(ids.values.astype(narrowest(layout.size), copy=False))
     rows = list_array(values, ids.offsets)
     bounds = pairwise(offsets_from(np.array(list(map(len, labels)))).tolist())
     train, dev, test = (
-        Rows._compact(rows[start:stop], each, layout)
+        RowList._compact(rows[start:stop], each, layout)
         for (start, stop), each in zip(bounds, labels, strict=True)
     )
     return train, dev, test

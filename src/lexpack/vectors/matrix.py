@@ -1,6 +1,6 @@
-"""The embedding matrix of a lexicon."""
+"""The embedding matrix of a lexicon, from the rows of a vector file that match its tokens."""
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 
@@ -9,17 +9,18 @@ import numpy as np
 from lexpack.errors import InputError, check_whole, quote
 from lexpack.options import StrPath
 from lexpack.runtime.buffers import Array
-from lexpack.runtime.parallel import map_ordered, threads
 from lexpack.runtime.progress import log
-from lexpack.vectors.matching import Matcher
-from lexpack.vectors.parsing import fill_rows
-from lexpack.vectors.reading import open_vectors
+from lexpack.runtime.threads import map_ordered, threads
+from lexpack.vectors.file import VectorFile, VectorRows, open_vectors
+from lexpack.vectors.numbers import fill_rows
 from lexpack.vectors.saved import write_matrix
 from lexpack.vocab.lexicon import Lexicon
 
 # With fewer vectors than this, one column is too small a sample, so all are pooled.
 _ROWS_FOR_COLUMNS = 30
 _CHUNK_VALUES = 2**17
+
+_SHOWN_WORDS = 5
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -132,3 +133,71 @@ def _moments(matrix: Array, rows: int) -> tuple[Array, Array]:
 def _chunks(array: Array, width: int) -> Iterator[Array]:
     step = _CHUNK_VALUES // width
     return (array[start : start + step] for start in range(0, len(array), step))
+
+
+class Matcher:
+    """Finds the first row of each token of a lexicon, by comparing bytes.
+
+    Attributes:
+        found: whether each id has had its row.
+        duplicates: how many later rows of such words were passed over.
+    """
+
+    def __init__(self, file: VectorFile, lexicon: Lexicon) -> None:
+        self.found = np.zeros(len(lexicon), np.bool_)
+        self.duplicates = 0
+        self._file = file
+        self._lexicon = lexicon
+        self._first_words: list[str] = []
+        self._too_wide: dict[int, InputError] = {}
+
+    def matches(self) -> Generator[tuple[VectorRows, Array, Array], None, None]:
+        """Yield each block that has wanted rows, with those rows and their ids."""
+        for block in self._file.blocks():
+            if not self._first_words:
+                shown = min(len(block.rows.starts), _SHOWN_WORDS)
+                self._first_words = list(map(block.word, range(shown)))
+            rows, ids = self._match(block)
+            if len(rows):
+                yield block, rows, ids
+        self._check_outcome()
+
+    def _match(self, block: VectorRows) -> tuple[Array, Array]:
+        ids = self._find(block, block.rows.word_ends)
+        if block.rows.surplus.any():
+            self._check_widths(block, ids)
+        rows = np.flatnonzero(ids >= 0)
+        distinct, firsts = np.unique(ids[rows], return_index=True)
+        chosen = rows[np.sort(firsts[~self.found[distinct]])]
+        self.found[distinct] = True
+        self.duplicates += len(rows) - len(chosen)
+        return chosen, ids[chosen]
+
+    def _find(self, block: VectorRows, ends: Array) -> Array:
+        ids = self._lexicon.interner.find(block.data, block.rows.starts, ends)
+        if self._lexicon.pad_id is not None:
+            ids[ids == self._lexicon.pad_id] = -1
+        return ids
+
+    def _check_widths(self, block: VectorRows, ids: Array) -> None:
+        is_short = (ids >= 0) & (block.rows.surplus < 0)
+        if is_short.any():
+            raise self._file.wrong_width(block, int(is_short.argmax()))
+        # `route 66 ...` is another word if `route` has its own row, and else is a row too wide.
+        stems = self._find(block, block.rows.stem_ends)
+        for row in np.flatnonzero((ids < 0) & (stems >= 0)).tolist():
+            if not self.found[stems[row]] and stems[row] not in self._too_wide:
+                self._too_wide[int(stems[row])] = self._file.wrong_width(block, row)
+
+    def _check_outcome(self) -> None:
+        for token_id, error in self._too_wide.items():
+            if not self.found[token_id]:
+                raise error
+        is_ordinary = self._lexicon.is_ordinary()
+        if not (self.found & is_ordinary).any():
+            shown = self._lexicon.decode(np.flatnonzero(is_ordinary)[:_SHOWN_WORDS])
+            raise InputError(
+                f"No word of {self._file.path} is in the vocabulary. The file starts with "
+                f"{quote(self._first_words)}, and the vocabulary with {quote(shown)}. Both must "
+                "have the same language, letter case and kind of token, and the file be UTF-8."
+            )

@@ -10,10 +10,10 @@ import numpy as np
 import safetensors.numpy
 
 from lexpack.errors import InputError, quote
-from lexpack.files.paths import local_path
-from lexpack.files.replacing import replacing
 from lexpack.options import StrPath
 from lexpack.runtime.buffers import Array
+from lexpack.storage.files import replacing
+from lexpack.storage.paths import local_path
 
 KEY = "embeddings"
 SUFFIXES = (".npz", ".npy", ".safetensors")

@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from lexpack.errors import InputError, check_keys, option, quote
-from lexpack.files.paths import local_path
 from lexpack.options import VocabOptions, declared
-from lexpack.store.manifest import json_checksum
+from lexpack.storage.files import open_binary
+from lexpack.storage.lines import decode, read_whole, split_lines
+from lexpack.storage.manifest import json_checksum
+from lexpack.storage.paths import local_path
 from lexpack.vocab.lexicon import PAD, UNK, checked_strings
-from lexpack.vocab.lines import read_words
 
 UNPADDED = ("*tags", "*labels")
 
@@ -62,7 +63,7 @@ def rules_for(namespace: str, options: VocabOptions, *, padded: bool | None = No
     """Return one namespace's rules. With `padded=None`, the `unpadded` patterns decide.
 
     An option given as one value skips unpadded namespaces, and skips those named `*characters` if
-    it is about words. Only `add_tokens` may name an unpadded namespace: limits never cut labels.
+    it is about words. Only `add_tokens` may name an unpadded namespace: limits never drop labels.
     """
     if padded is None:
         padded = not matches(namespace, _patterns(options))
@@ -135,7 +136,7 @@ def _checked(name: str, value: Any) -> Any:
 def _word_list(name: str, value: Any) -> tuple[str, ...]:
     is_path = isinstance(value, str | os.PathLike) and name != "pretrained"
     if is_path and os.path.isfile(local_path(value)):  # noqa: PTH113 (pathlib raises for a very long string)
-        value = read_words(local_path(value))
+        value = _read_words(local_path(value))
     if isinstance(value, str) or not isinstance(value, Collection):
         remedy = (
             "a list, such as lexpack.vector_words(path)"
@@ -153,3 +154,10 @@ def _summary(value: Any) -> Any:
     if not isinstance(value, tuple):
         return value
     return list(value) if len(value) <= 12 else f"{len(value)} words, {json_checksum(value)}"
+
+
+def _read_words(path: Path) -> list[str]:
+    """Read a list as people type it: spaces around a word, and blank lines, mean nothing."""
+    with open_binary(path) as file:
+        lines = split_lines(decode(read_whole(file, path), path))
+    return [word for line in lines if (word := line.strip())]

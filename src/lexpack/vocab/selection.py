@@ -1,6 +1,7 @@
 """Choosing a lexicon from counts."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -8,19 +9,35 @@ import pyarrow as pa
 
 from lexpack.errors import InputError
 from lexpack.runtime.buffers import Array, read_only, string_bytes, strings_of
-from lexpack.runtime.kernels import kernel
+from lexpack.runtime.jit import kernel
 from lexpack.runtime.spans import gather
-from lexpack.vocab.counts import Counts
 from lexpack.vocab.lexicon import Lexicon
 from lexpack.vocab.rules import Rules
 
 _BUCKETS = 1024
 
 
+@dataclass(frozen=True)
+class Counts:
+    """The counts that one lexicon is chosen from.
+
+    Attributes:
+        tokens: a `large_string` array of distinct tokens, in order of first appearance.
+        counts: int64 occurrences of each. A token with none was seen only in uncounted rows.
+        document_counts: int64 rows that hold each, where a rule needs them.
+        documents: how many rows were counted.
+    """
+
+    tokens: pa.Array
+    counts: Array
+    document_counts: Array | None = None
+    documents: int = 0
+
+
 def select(counts: Counts, rules: Rules, base: Lexicon | None = None) -> tuple[Lexicon, Array]:
     """Return a lexicon, and the uint32 id in it of each of `counts.tokens`.
 
-    Tokens are filtered, ordered by descending count with ties by first appearance, and cut to
+    Tokens are filtered, ordered by descending count with ties by first appearance, and limited to
     `max_size`; additions follow. One that is left out or spells a special gets the unknown id.
 
     With `base`, the tokens that the rules choose and `base` lacks are appended to it. It keeps its
@@ -147,7 +164,10 @@ def _descending(scores: Array, allowed: Array) -> Array:
 
 @kernel
 def _bucket_sort(scores: Array, allowed: Array, cursors: Array, order: Array) -> None:
-    """Sort all but the few high scores, which share the last bucket and come first."""
+    """Sort positions by descending score: [1, 3, 1] gives [1, 0, 2].
+
+    The few high scores share the last bucket. They come first, and the caller sorts them.
+    """
     last = np.uint64(len(cursors) - 1)
     for place in range(len(scores)):
         cursors[min(np.uint64(scores[place]), last)] += allowed[place]

@@ -9,9 +9,8 @@ from pathlib import Path
 import pyarrow as pa
 
 from lexpack.runtime.buffers import number_array, numbers
-from lexpack.store.manifest import FileEntry
-from lexpack.store.reading import Stored
-from lexpack.store.shards import write_shard
+from lexpack.storage.manifest import FileEntry, Stored
+from lexpack.storage.shards import write_shard
 from lexpack.vocab.lexicon import Lexicon
 
 _FIELDS = [("token", pa.large_string()), ("count", pa.int64()), ("document_count", pa.int64())]

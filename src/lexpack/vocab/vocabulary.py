@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Unpack
 
 from lexpack.errors import InputError, quote
-from lexpack.files.paths import local_path
 from lexpack.options import StrPath, VocabOptions
 from lexpack.runtime.progress import log
+from lexpack.storage.paths import local_path
 from lexpack.vocab.lexicon import Lexicon
 from lexpack.vocab.stored import StoredLexicons
 
@@ -40,7 +40,7 @@ class Vocabulary(Mapping[str, Lexicon]):
 
         Ties keep the mapping's order. With `base`, its ids stay and the new tokens follow them.
         """
-        from lexpack.vocab.counting import choose, given_counts
+        from lexpack.vocab.counts import choose, given_counts
 
         return Vocabulary(choose(given_counts(counts), options, base or {}))
 
@@ -55,7 +55,7 @@ class Vocabulary(Mapping[str, Lexicon]):
 
         The documents are read once and not kept. For raw text, use `lexpack.build_vocab`.
         """
-        from lexpack.vocab.counting import choose, count_documents
+        from lexpack.vocab.counts import choose, count_documents
 
         named = documents if isinstance(documents, Mapping) else {"tokens": documents}
         counts = {namespace: count_documents(each) for namespace, each in named.items()}
@@ -66,7 +66,7 @@ class Vocabulary(Mapping[str, Lexicon]):
 
         No id moves, counts are added, and the specials of `other` never become ordinary tokens.
         """
-        from lexpack.vocab.counting import append
+        from lexpack.vocab.counts import append
 
         shared = {name: append(self[name], other[name]) for name in other if name in self}
         return Vocabulary({**self, **other, **shared})
@@ -91,7 +91,7 @@ class Vocabulary(Mapping[str, Lexicon]):
             pad_token: how the file spells padding, if in no usual way.
             unk_token: the same for unknown.
         """
-        from lexpack.vocab.formats import read
+        from lexpack.vocab.formats.files import read
 
         return Vocabulary(read(local_path(path), format, namespace, pad_token, unk_token))
 
@@ -106,7 +106,7 @@ class Vocabulary(Mapping[str, Lexicon]):
                 otherwise `lexpack`, which is JSON and holds everything.
             namespace: write only this one. A format that holds only one takes `tokens` by default.
         """
-        from lexpack.vocab.formats import write
+        from lexpack.vocab.formats.files import write
 
         write(self, local_path(path), format, namespace)
 

@@ -7,17 +7,15 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from lexpack.encoding.encoder import Encoder
+from lexpack.dataset.encoder import Encoder
 from lexpack.models.calibration import Calibration, rows_needed, sample_rows
 from lexpack.models.linear.features import BUCKETS, FeatureIndex, Hasher, small_blocks
-from lexpack.models.linear.fitting import Problem
-from lexpack.models.linear.training import fit_all, hashed
+from lexpack.models.linear.fit import Problem, fit_all, hashed
 from lexpack.models.linear.weights import Weights
-from lexpack.models.model import Task
-from lexpack.models.targets import Targets, is_multi_label, lexicon_of
+from lexpack.models.model import Targets, Task, is_multi_label, lexicon_of
 from lexpack.options import ModelOptions
 from lexpack.runtime.buffers import Array, Ragged, narrowest
-from lexpack.runtime.parallel import in_parallel
+from lexpack.runtime.threads import in_parallel
 
 _LEAST_BULK = 1 << 15  # Fewer tokens than this do not repay threads.
 

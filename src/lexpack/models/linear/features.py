@@ -11,8 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from lexpack.runtime.buffers import Array, Ragged, read_only, string_bytes, strings_of
-from lexpack.runtime.intrinsics import prefetch
-from lexpack.runtime.kernels import inline, kernel
+from lexpack.runtime.jit import inline, kernel, prefetch
 from lexpack.vocab.lexicon import Lexicon
 
 BUCKETS = 1 << 24
@@ -59,7 +58,7 @@ def _add_pieces(spelling: Array, seen: Array, found: Array, count: Any) -> Any:
 
 @kernel
 def _describe(data: Array, starts: Array, keys: Array, pieces: Array) -> None:
-    """Hash each token, and bound how many pieces it has: none if it is one character."""
+    """Hash each token, and bound how many character n-grams it has: 9 for `cat`, 0 for `猫`."""
     for token in range(len(keys)):
         key, characters = _MULTIPLIER, 0
         for index in range(starts[token], starts[token + 1]):
@@ -81,6 +80,12 @@ def _extract(
     found: Array,
     ends: Array,
 ) -> None:
+    """Write the distinct buckets of each row, and where each row's buckets end.
+
+    With ^ and $ for the ends, `a b` gives the buckets of the tokens `a` and `b`, the pairs `^ a`,
+    `a b` and `b $`, and the skipping pairs `^ b` and `a $`. Its speed is bound by random access to
+    the 2 MB of bits in `seen`.
+    """
     count = np.uint64(0)
     for row in range(len(offsets) - 1):
         first, before, last = count, _START, _START
@@ -144,7 +149,7 @@ class Hasher:
 
 
 def small_blocks(rows: Ragged) -> Iterator[Ragged]:
-    """Cut rows into blocks whose features fit in the cache. No row is split."""
+    """Divide rows into blocks whose features fit in the cache. No row is split."""
     values, offsets = rows
     work = offsets - offsets[0] + np.arange(len(offsets))
     cuts = np.searchsorted(work, np.arange(0, work[-1], _BLOCK_SIZE))
@@ -164,6 +169,7 @@ def _ones(bits: Any) -> Any:
 
 @kernel
 def _index(buckets: Array, table: Array) -> None:
+    """Fill the table of `FeatureIndex`: the buckets [1, 3] set its first entry to 0b1010."""
     for feature in range(len(buckets)):
         slot = buckets[feature] >> 5
         if not table[slot]:
@@ -173,6 +179,7 @@ def _index(buckets: Array, table: Array) -> None:
 
 @kernel
 def _renumber(table: Array, values: Array, offsets: Array) -> None:
+    """Turn buckets into features in place: if [1, 3] are known, [3, 2, 1] gives [1, 0]."""
     count, start = np.uint64(0), 0
     for row in range(1, len(offsets)):
         for index in range(start, offsets[row]):

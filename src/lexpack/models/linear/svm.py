@@ -8,10 +8,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from lexpack.models.linear.lanes import LANES, add_scaled, lane_zeros
+from lexpack.models.linear.weights import lane_zeros
 from lexpack.runtime.buffers import Array, Ragged
-from lexpack.runtime.intrinsics import prefetch
-from lexpack.runtime.kernels import kernel
+from lexpack.runtime.jit import LANES, add_scaled, kernel, prefetch
 
 COST = 0.8  # What a violated margin costs, against large weights: an SVM's C.
 CONSTANT = 0.3  # The value of a feature that every row has, whose weight is the intercept.
@@ -30,7 +29,11 @@ def _descend(
     duals: Array,
     work: Array,
 ) -> None:
-    """Take one step for each row in `order`. `work` is one row of scratch space."""
+    """Take one step for each row in `order`. `work` is one row of scratch space.
+
+    From zero weights, a row with one feature raises that feature's weight for its own label, and
+    lowers it for the others. Its speed is bound by one cache miss in `weights` for each feature.
+    """
     slack = np.float32(0.5 / COST)
     step = np.float32(1 / (1 + CONSTANT**2 + slack))
     last = len(order) - 1

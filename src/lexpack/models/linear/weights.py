@@ -7,18 +7,27 @@ from typing import Self
 
 import numpy as np
 
-from lexpack.models.linear.lanes import LANES, add_scaled, lane_zeros
 from lexpack.runtime.buffers import Array, Ragged, offsets_from
-from lexpack.runtime.intrinsics import prefetch
-from lexpack.runtime.kernels import kernel
+from lexpack.runtime.jit import LANES, add_scaled, kernel, prefetch
 
 _MOST_DENSE = 1 << 24
+
+
+def lane_zeros(rows: int) -> Array:
+    """Return float32 [rows, LANES] in which no row straddles two cache lines."""
+    room = np.zeros((rows + 1) * LANES, np.float32)
+    start = -room.ctypes.data % 64 // 4
+    return room[start : start + rows * LANES].reshape(rows, LANES)
 
 
 @kernel
 def _place(
     label: int, features: Array, weights: Array, cursors: Array, labels: Array, values: Array
 ) -> None:
+    """Add one label's weights to the compressed rows.
+
+    If feature 1 has its cursor at 5, its weight goes to `values[5]`, and the cursor moves to 6.
+    """
     for index, feature in enumerate(features):
         labels[cursors[feature]] = label
         values[cursors[feature]] = weights[index]
@@ -27,6 +36,7 @@ def _place(
 
 @kernel
 def _spread(starts: Array, labels: Array, values: Array, dense: Array) -> None:
+    """Expand compressed rows: a feature with weight 0.5 for label 1 gives [0, 0.5, 0, ...]."""
     for feature in range(len(dense)):
         for entry in range(starts[feature], starts[feature + 1]):
             dense[feature, labels[entry]] += values[entry]
@@ -36,6 +46,10 @@ def _spread(starts: Array, labels: Array, values: Array, dense: Array) -> None:
 def _sum_sparse(
     features: Array, offsets: Array, starts: Array, labels: Array, values: Array, sums: Array
 ) -> None:
+    """Add up each row's weights by label: features with {0: 1} and {0: 2, 1: 3} give [3, 3].
+
+    Its speed is bound by cache misses in the weights, which are prefetched.
+    """
     last = len(features) - 1
     for row in range(len(sums)):
         for index in range(offsets[row], offsets[row + 1]):
@@ -50,6 +64,7 @@ def _sum_sparse(
 
 @kernel
 def _sum_dense(features: Array, offsets: Array, dense: Array, sums: Array) -> None:
+    """As `_sum_sparse`, from dense weights: [1, 0] and [2, 3] give [3, 3]."""
     groups, last = dense.shape[1] // LANES, len(features) - 1
     for row in range(len(sums)):
         for index in range(offsets[row], offsets[row + 1]):
@@ -61,6 +76,7 @@ def _sum_dense(features: Array, offsets: Array, dense: Array, sums: Array) -> No
 
 @kernel
 def _measure(features: Array, offsets: Array, squares: Array, lengths: Array) -> None:
+    """Write each row's Euclidean length: features with the squares 9 and 16 give 5."""
     for row in range(len(lengths)):
         total = np.float32(1e-12)
         for feature in features[offsets[row] : offsets[row + 1]]:

@@ -9,10 +9,10 @@ import numpy as np
 import safetensors.numpy
 from safetensors import SafetensorError
 
-from lexpack.files.replacing import replacing
 from lexpack.runtime.buffers import Array
 from lexpack.runtime.progress import log
-from lexpack.store.manifest import checksum, json_checksum
+from lexpack.storage.files import replacing
+from lexpack.storage.manifest import checksum, json_checksum
 
 Parts = dict[str, dict[str, Array]]
 

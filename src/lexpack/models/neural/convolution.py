@@ -15,7 +15,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from lexpack.runtime.buffers import Array, offsets_from
-from lexpack.runtime.kernels import float_kernel, inline
+from lexpack.runtime.jit import float_kernel, inline
 
 
 def pool_padded(ids: Tensor, mask: Tensor, embedding: Tensor, banks: Iterable[Tensor]) -> Tensor:
@@ -76,7 +76,10 @@ class _Pool(torch.autograd.Function):
 def _find_winners(
     products: Array, tokens: Array, offsets: Array, scores: Array, best: Array, winners: Array
 ) -> None:
-    """Record each filter's highest score on each row, and where in the row that window starts."""
+    """Record each filter's highest score on each row, and where in the row that window starts.
+
+    For a filter of width 1 that scores a row's tokens 1, 4 and 2, these are 4 and 1.
+    """
     _, width, filters = products.shape
     for row in range(len(offsets) - 1):
         first, length = offsets[row], offsets[row + 1] - offsets[row]
@@ -106,7 +109,11 @@ def _credit_winners(
     vector_gradients: Array,
     bank_gradients: Array,
 ) -> None:
-    """Add the gradient of each winning window to its tokens' vectors and to its filter."""
+    """Add the gradient of each winning window to its tokens' vectors and to its filter.
+
+    With an upstream gradient of 2, the token gains twice the filter, and the filter twice the
+    token's vector.
+    """
     width, filters, _ = bank.shape
     # A few filters and one row's tokens fit the nearest cache together.
     for block in range(0, filters, 32):

@@ -9,13 +9,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from lexpack.batching.columns import Column
 from lexpack.batching.padding import Batch, pad_by_length
 from lexpack.dataset.corpus import Corpus
-from lexpack.encoding.encoder import Encoder
+from lexpack.dataset.encoder import Encoder
 from lexpack.errors import InputError, check_whole, option, quote
 from lexpack.runtime.buffers import Array, Ragged
 from lexpack.runtime.progress import log
+from lexpack.schema import Column
 
 _SHORTEST_DEFAULT_LENGTH = 128
 _TOKENS_SCORED_AT_ONCE = 8192
@@ -131,12 +131,12 @@ def choose_device(name: str | None) -> torch.device:
 
 
 def choose_max_length(corpus: Corpus, given: int | None, limit: int) -> int:
-    """Return `given`, or else a length of at most `limit` that cuts no row if it can."""
+    """Return `given`, or else a length of at most `limit` that truncates no row if it can."""
     lengths = corpus.lengths()
     chosen = given or min(max(int(lengths.max()), _SHORTEST_DEFAULT_LENGTH), limit)
-    if cut := np.count_nonzero(lengths > chosen):
+    if longer := np.count_nonzero(lengths > chosen):
         log.warning(
-            f"{cut:,} of {len(lengths):,} training rows are longer than {chosen:,} tokens, and "
+            f"{longer:,} of {len(lengths):,} training rows are longer than {chosen:,} tokens, and "
             f"only their start is read; see {option('max_length')}."
         )
     return chosen

@@ -11,17 +11,17 @@ from typing import Any
 import pyarrow as pa
 
 from lexpack.errors import InputError
-from lexpack.files.opening import is_packed, open_binary
 from lexpack.runtime.buffers import string_bytes
-from lexpack.sources.model import ClassList, Origin
 from lexpack.sources.reading import Reading
-from lexpack.sources.scanning import is_utf8
-from lexpack.sources.table import SAMPLE_ROWS, Cells, Numbered, Piece, Plan, Table
+from lexpack.sources.scanner import is_utf8
+from lexpack.sources.source import ClassList, Origin
+from lexpack.sources.table import SAMPLE_ROWS, Cells, Numbered, Plan, Segment, Table
 from lexpack.sources.values import compute
+from lexpack.storage.files import is_packed, open_binary
 
 
 @dataclass(frozen=True)
-class _ArraysPiece:
+class _ArraysSegment:
     columns: Mapping[int, pa.Array]
     origin: Origin
     size: int
@@ -77,7 +77,7 @@ def batches_table(
         pairs = zip(positions, batch.columns, strict=True)
         return {at: _unless_hidden(each) if at in classes else each for at, each in pairs}
 
-    def pieces(plan: Plan, size: int) -> Iterator[Piece]:
+    def segments(plan: Plan, size: int) -> Iterator[Segment]:
         row = first_row
         step = max(size * len(first) // max(first.select(plan.columns).nbytes, 1), 1)
         selected = (batch.select(plan.columns) for batch in batches())
@@ -86,13 +86,13 @@ def batches_table(
             rows = max(-(-len(batch) // count), 1)
             for start in range(0, len(batch), rows):
                 columns = prepared(plan.columns, batch.slice(start, rows))
-                yield _ArraysPiece(
+                yield _ArraysSegment(
                     columns, Numbered(f"{name}, row", row + start), batch.nbytes // count
                 )
             row += len(batch)
 
     sample = list(map(_sample, prepared(range(len(schema)), first[:SAMPLE_ROWS]).values()))
-    return Table(name, layout, reading, schema.names, sample, pieces, classes=classes)
+    return Table(name, layout, reading, schema.names, sample, segments, classes=classes)
 
 
 def _sample(column: pa.Array) -> list[Any]:

@@ -14,8 +14,8 @@ from lexpack.sources.chunks import Chunk, Head
 from lexpack.sources.names import NUMBER, SPAN_TAG
 from lexpack.sources.profile import usual_width
 from lexpack.sources.reading import Hints, Reading, narrowed
-from lexpack.sources.scanning import find_fields
-from lexpack.sources.table import Cells, Plan, Table, chunk_pieces, kept
+from lexpack.sources.scanner import find_fields
+from lexpack.sources.table import Cells, Plan, Table, chunk_segments, kept
 
 _UNIVERSAL = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
 # A token may be "#" or a hashtag, so a comment is told by what follows the mark.
@@ -39,10 +39,10 @@ class _Sentences:
 
     def __call__(self, chunk: Chunk, plan: Plan) -> Cells:
         data = chunk.read().data
-        bounds, counts, lines = find_fields(data, self.separator, self.width, cut_last=True)
+        bounds, counts, lines = find_fields(data, self.separator, self.width, split_last=True)
         if (counts > self.width).any() or (self.separator == " " and (counts < self.width).any()):
             data = self._evenly_spaced(data)
-            bounds, counts, lines = find_fields(data, self.separator, self.width, cut_last=True)
+            bounds, counts, lines = find_fields(data, self.separator, self.width, split_last=True)
         sentence = np.cumsum(np.diff(lines, prepend=-2) > 1)
         is_token = ~self._are_remarks(data, bounds)
         bounds, counts, lines, sentence = (
@@ -156,7 +156,7 @@ def open_conll(head: Head, reading: Reading, hints: Hints) -> Table:
         reading,
         _UNIVERSAL if _is_universal(rows) else header,
         [[[row[at] for row in each] for each in sentences] for at in range(width)],
-        chunk_pieces(head.file, 0, _Sentences(separator, width), _last_sentence_end),
+        chunk_segments(head.file, 0, _Sentences(separator, width), _last_sentence_end),
         head.file.size_from(0),
         has_own_names=True,
     )

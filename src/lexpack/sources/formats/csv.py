@@ -8,17 +8,16 @@ import numpy as np
 import pyarrow as pa
 
 from lexpack.errors import InputError, option, quote
-from lexpack.files.lines import last_line_end
 from lexpack.runtime.buffers import Array, read_only
-from lexpack.runtime.intrinsics import WINDOW, bytes_between, trailing_zeros
-from lexpack.runtime.kernels import inline, kernel
+from lexpack.runtime.jit import WINDOW, bytes_between, inline, kernel, trailing_zeros
 from lexpack.runtime.spans import copy_spans, gather
 from lexpack.sources.chunks import Chunk, Head
 from lexpack.sources.headers import with_header
 from lexpack.sources.profile import columns_of, usual_width
 from lexpack.sources.reading import Hints, Reading, ambiguous
-from lexpack.sources.scanning import stands_at
-from lexpack.sources.table import SAMPLE_ROWS, Cells, Plan, Table, chunk_pieces, kept
+from lexpack.sources.scanner import stands_at
+from lexpack.sources.table import SAMPLE_ROWS, Cells, Plan, Table, chunk_segments, kept
+from lexpack.storage.lines import last_line_end
 
 SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
 _BLANK, _CLOSED_EARLY, _LONE_RETURN, _UNCLOSED = 1, 2, 3, 4
@@ -198,7 +197,7 @@ class Dialect:
 
 
 @dataclass(frozen=True)
-class _Parser:
+class _CsvParser:
     dialect: Dialect
     width: int
 
@@ -287,7 +286,7 @@ def open_csv(head: Head, reading: Reading, hints: Hints) -> Table:
             {**reading, "header": header is not None},
             header,
             columns_of(below, width),
-            chunk_pieces(head.file, start, _Parser(dialect, width), dialect.row_end),
+            chunk_segments(head.file, start, _CsvParser(dialect, width), dialect.row_end),
             head.file.size_from(start),
             is_certain=2 * sum(len(row) == width for row in below) >= len(below),
         )

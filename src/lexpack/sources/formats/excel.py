@@ -8,9 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from lexpack.errors import InputError, quote
-from lexpack.files.opening import open_binary
-from lexpack.runtime.extras import require
+from lexpack.errors import InputError, quote, require
 from lexpack.sources.headers import with_header
 from lexpack.sources.names import split_in
 from lexpack.sources.reading import Hints, Reading, ambiguous, narrowed
@@ -18,14 +16,15 @@ from lexpack.sources.table import (
     SAMPLE_ROWS,
     Cells,
     Numbered,
-    Piece,
     Plan,
-    ReadyPiece,
+    ReadySegment,
+    Segment,
     Table,
     kept,
-    rows_per_piece,
+    rows_per_segment,
 )
 from lexpack.sources.values import text_of
+from lexpack.storage.files import open_binary
 
 
 def open_workbook(path: Path, hints: Hints) -> dict[str | None, Callable[[Hints], Table]]:
@@ -65,14 +64,14 @@ def _open_sheet(path: Path, sheet: Any, reading: Reading, hints: Hints) -> Table
             layout += f" with a header in row {filled[index] + 1}"
         sample = list(zip(*first[start:], strict=True))
 
-        def pieces(plan: Plan, size: int) -> Iterator[Piece]:
-            step = rows_per_piece(sample, size)
+        def segments(plan: Plan, size: int) -> Iterator[Segment]:
+            step = rows_per_segment(sample, size)
             for at in range(start, len(filled), step):
                 part = filled[at : at + step]
                 columns = {e: [rows[row][e] for row in part.tolist()] for e in plan.columns}
-                yield ReadyPiece(Cells(columns, kept(origin, part)), size)
+                yield ReadySegment(Cells(columns, kept(origin, part)), size)
 
         own = {"format": "excel", **reading, "header": header is not None}
-        return Table(str(path), layout, own, header, sample, pieces)
+        return Table(str(path), layout, own, header, sample, segments)
 
     return with_header(first, hints, open_at)

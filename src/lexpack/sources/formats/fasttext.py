@@ -13,7 +13,7 @@ from lexpack.runtime.spans import gather
 from lexpack.sources.chunks import Chunk, Head
 from lexpack.sources.formats.lines import Fields, check_line_ends
 from lexpack.sources.reading import Hints, Reading, ambiguous
-from lexpack.sources.table import SAMPLE_ROWS, Cells, Plan, Table, chunk_pieces
+from lexpack.sources.table import SAMPLE_ROWS, Cells, Plan, Table, chunk_segments
 from lexpack.sources.values import by_distinct, compute, distinct
 
 _PREFIX = "__label__"
@@ -32,13 +32,13 @@ def _label_words(data: Array) -> tuple[Array, Array]:
 
 
 def _labels_before(field: str) -> list[str]:
-    """Cut `__label__a b, __label__c` into `a b` and `c`."""
+    """Split `__label__a b, __label__c` into `a b` and `c`."""
     before, *labels = field.split(_PREFIX)
     return [] if before.strip() else [label.strip().rstrip(",;") for label in labels]
 
 
 @dataclass(frozen=True)
-class _Parser:
+class _FastTextParser:
     """Parses lines whose labels are words or, with a `separator`, all that stands before it.
 
     Attributes:
@@ -129,7 +129,7 @@ def open_fasttext(head: Head, reading: Reading, hints: Hints) -> Table:
         reading,
         ("text", "label"),
         [[text for text, _ in rows], [labels or None for _, labels in rows]],
-        chunk_pieces(head.file, 0, _Parser(separator, has_tabs)),
+        chunk_segments(head.file, 0, _FastTextParser(separator, has_tabs)),
         head.file.size_from(0),
         has_own_names=True,
     )

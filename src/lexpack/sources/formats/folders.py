@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from lexpack.errors import InputError, quote
-from lexpack.files.opening import plain_name
 from lexpack.sources.chunks import TextFile
 from lexpack.sources.files import TABLE_SUFFIXES, ClassFolders, files_under
-from lexpack.sources.table import Cells, Piece, Plan, Table
+from lexpack.sources.table import Cells, Plan, Segment, Table
+from lexpack.storage.files import plain_name
 
 _OPENING_COST = 4096  # Opening a file takes about as long as encoding this many bytes.
 
@@ -42,7 +42,7 @@ def open_documents(part: ClassFolders, encoding: str) -> Table:
             )
     sizes = [path.stat().st_size + _OPENING_COST for path in paths]
 
-    def pieces(plan: Plan, size: int) -> Iterator[Piece]:
+    def segments(plan: Plan, size: int) -> Iterator[Segment]:
         start = held = 0
         for stop, each in enumerate(sizes, 1):
             held += each
@@ -58,7 +58,7 @@ def open_documents(part: ClassFolders, encoding: str) -> Table:
         {"format": "folders"},
         ("text", "label")[:width],
         [[path.name for path in paths[:1]], labels[:1]][:width],
-        pieces,
+        segments,
         sum(sizes),
         has_own_names=True,
         files=paths,

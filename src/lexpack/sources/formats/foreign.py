@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from lexpack.errors import InputError, option
-from lexpack.files.opening import open_binary
+from lexpack.storage.files import open_binary
 
 # Each format's name, its suffixes, and how its files start.
 _FORMATS = (

@@ -13,14 +13,13 @@ import numpy as np
 import pyarrow as pa
 
 from lexpack.errors import InputError, quote
-from lexpack.files.lines import MAX_ROW_BYTES, too_long, undecodable
 from lexpack.runtime.buffers import Array
 from lexpack.sources import names
 from lexpack.sources.chunks import Chunk, Head
 from lexpack.sources.formats.arrow import is_sound
 from lexpack.sources.formats.memory import keys_of, open_rows, record_cells
 from lexpack.sources.reading import Hints, narrowed
-from lexpack.sources.scanning import find_fields
+from lexpack.sources.scanner import find_fields
 from lexpack.sources.table import (
     SAMPLE_ROWS,
     Cells,
@@ -28,10 +27,11 @@ from lexpack.sources.table import (
     Numbered,
     Plan,
     Table,
-    chunk_pieces,
+    chunk_segments,
     kept,
 )
 from lexpack.sources.values import is_null, whole
+from lexpack.storage.lines import MAX_ROW_BYTES, too_long, undecodable
 
 _JSON_ERRORS = (ValueError, RecursionError)
 _DECODER = json.JSONDecoder(strict=False)  # A raw tab in a string is text.
@@ -114,11 +114,11 @@ class _Objects:
         except (pa.ArrowInvalid, UnicodeDecodeError):
             return None
         # PyArrow does not tell a null from a missing key, and lets some lone surrogates through.
-        is_doubtful = any(
+        needs_python = any(
             (each.null_count and plan.is_text(at)) or not is_sound(whole(each))
             for at, each in zip(plan.columns, table.columns, strict=False)
         )
-        return None if is_doubtful else table
+        return None if needs_python else table
 
     def _with_python(self, chunk: Chunk, plan: Plan, texts: list[str], lines: Array) -> Cells:
         records, places, skipped = [], [], 0
@@ -145,7 +145,7 @@ def _open_lines(head: Head, hints: Hints) -> Table:
         {"format": "jsonl"},
         keys,
         sample,
-        chunk_pieces(head.file, 0, _Objects(schema)),
+        chunk_segments(head.file, 0, _Objects(schema)),
         head.file.size_from(0),
         unseen=unseen,
     )
@@ -194,7 +194,7 @@ class _Reader:
         self.peek()
         end = self._text.rfind("},", self._position) + 1 if self._is_fresh else 0
         self._is_fresh = False
-        # Cut inside a string or a nested value, this does not parse.
+        # If that place is inside a string or a nested value, this does not parse.
         with suppress(*_JSON_ERRORS):
             if end and (items := _DECODER.decode(f"[{self._text[self._position : end]}]")):
                 self._position = end
@@ -222,7 +222,7 @@ class _Reader:
     def fault(self, message: str, offset: int = 0) -> InputError:
         line = self._line + self._text.count("\n", 0, self._position + max(offset, 0))
         return InputError(
-            f"{self._path}, line {line}: this is not valid JSON ({message}). Mend it."
+            f"{self._path}, line {line}: this is not valid JSON ({message}). Correct it."
         )
 
 

@@ -14,12 +14,12 @@ from lexpack.runtime.spans import gather
 from lexpack.sources import names
 from lexpack.sources.chunks import Chunk, Head
 from lexpack.sources.headers import with_header
-from lexpack.sources.model import Origin
 from lexpack.sources.profile import Profile, columns_of, usual_width
 from lexpack.sources.reading import Hints, Reading, ambiguous
 from lexpack.sources.rows import SAVE_APART
-from lexpack.sources.scanning import find_fields
-from lexpack.sources.table import SAMPLE_ROWS, Cells, Plan, Table, chunk_pieces, kept
+from lexpack.sources.scanner import find_fields
+from lexpack.sources.source import Origin
+from lexpack.sources.table import SAMPLE_ROWS, Cells, Plan, Table, chunk_segments, kept
 from lexpack.sources.values import distinct
 
 LABEL_FORMS = (re.compile(r"[-+]?\d+(\.\d+)?([,;]\d+)*"), re.compile(r"\w+:\w\S*"))
@@ -28,7 +28,7 @@ _WIDER_RUN = 10
 
 @dataclass(frozen=True)
 class Fields:
-    """The lines of a chunk, cut as `find_fields` cuts them."""
+    """The lines of a chunk, split into fields by `find_fields`."""
 
     data: Array
     separator: str
@@ -37,8 +37,10 @@ class Fields:
     origin: Origin
 
     @classmethod
-    def of(cls, data: Array, chunk: Chunk, separator: str, width: int, cut_last: bool) -> "Fields":
-        bounds, counts, lines = find_fields(data, separator, width, cut_last=cut_last)
+    def of(
+        cls, data: Array, chunk: Chunk, separator: str, width: int, split_last: bool
+    ) -> "Fields":
+        bounds, counts, lines = find_fields(data, separator, width, split_last=split_last)
         return cls(data, separator, bounds, counts, kept(chunk.lines(), lines))
 
     def line(self, row: int) -> str:
@@ -58,7 +60,7 @@ class Fields:
 
 
 def check_line_ends(fields: Fields, is_row: Callable[[str], object]) -> None:
-    """Stop at a line that is several rows, parted by carriage returns alone."""
+    """Stop at a line that is several rows, separated by carriage returns alone."""
     returns = np.flatnonzero(fields.data == 13)
     returns = returns[fields.data.take(returns + 1, mode="clip") != 10]
     for row in np.unique(np.searchsorted(fields.bounds[0], returns, "right") - 1).tolist():
@@ -79,8 +81,8 @@ class _Separated:
 
     def __call__(self, chunk: Chunk, plan: Plan) -> Cells:
         data, has_lone_return = chunk.read()
-        cut_last = self.width == 2 and not plan.is_text(1)
-        fields = Fields.of(data, chunk, self.separator, self.width, cut_last)
+        split_last = self.width == 2 and not plan.is_text(1)
+        fields = Fields.of(data, chunk, self.separator, self.width, split_last)
         if has_lone_return and (self.width > 1 or "format" not in plan.given):
             check_line_ends(fields, lambda part: self.width == 1 or self.separator in part)
         is_bad = np.zeros(len(fields.counts), bool)
@@ -90,11 +92,11 @@ class _Separated:
             line = fields.line(row)
             parts = line.split(self.separator)
             # Spreadsheets leave empty fields at the end of a line.
-            while len(parts) > self.width and not parts[-1] and (cut_last or self.width > 2):
+            while len(parts) > self.width and not parts[-1] and (split_last or self.width > 2):
                 parts.pop()
             if len(parts) > self.width == 2:
                 wide[row] = parts
-                first = self.separator.join(parts[:-1]) if cut_last else parts[0]
+                first = self.separator.join(parts[:-1]) if split_last else parts[0]
                 parts = [first, self.separator.join(parts)[len(first) + len(self.separator) :]]
             if len(parts) != self.width:
                 self._reject(plan, fields.origin, row, line)
@@ -102,7 +104,7 @@ class _Separated:
             fields.recut(row, parts if parts else [""])
         cells = Cells({at: fields.column(at) for at in plan.columns}, fields.origin)
         if wide and not plan.is_preview:
-            _check_wide_rows(fields, wide, plan, int(cut_last), is_bad)
+            _check_wide_rows(fields, wide, plan, int(split_last), is_bad)
         return cells.without(is_bad)
 
     def _reject(self, plan: Plan, origin: Origin, row: int, line: str) -> None:
@@ -126,7 +128,7 @@ def _name_of(separator: str) -> str:
 def _check_wide_rows(
     fields: Fields, wide: dict[int, list[str]], plan: Plan, label_at: int, is_bad: Array
 ) -> None:
-    """Refuse rows whose surplus separators seem to part columns, and not to be in a text."""
+    """Refuse rows whose surplus separators seem to separate columns, and not to be in a text."""
     found, codes = distinct(fields.column(label_at))
     labels = {found[code].strip() for code in np.unique(codes[fields.counts == 2])} - {""}
     name, run = _name_of(fields.separator), 0
@@ -155,7 +157,7 @@ def split_lines(head: Head, separator: str) -> list[list[str]]:
 
 
 def width_of(rows: Sequence[Sequence[str]]) -> int:
-    """Where texts hold the separator, rows of two fields show that there are only two columns."""
+    """Return the number of columns. Rows of two fields show that other separators are text."""
     return 2 if 5 * sum(len(row) == 2 for row in rows) >= len(rows) > 0 else usual_width(rows)
 
 
@@ -185,7 +187,7 @@ def open_separated(head: Head, reading: Reading, hints: Hints) -> Table:
             {**reading, "header": header is not None},
             header,
             columns_of(below, width),
-            chunk_pieces(head.file, start, _Separated(separator, width)),
+            chunk_segments(head.file, start, _Separated(separator, width)),
             head.file.size_from(start),
             is_certain=2 * fitting >= len(below),
         )
@@ -244,7 +246,7 @@ def open_label_at_end(head: Head, reading: Reading, hints: Hints) -> Table:
         {**reading, "header": has_header},
         header,
         sample,
-        chunk_pieces(head.file, start, _LabelAtEnd(separator, is_last, form)),
+        chunk_segments(head.file, start, _LabelAtEnd(separator, is_last, form)),
         head.file.size_from(start),
         has_own_names=True,
     )
@@ -259,7 +261,7 @@ def open_lines(head: Head, reading: Reading, hints: Hints) -> Table:
         {**reading, "header": has_header},
         ("text",),
         [head.filled(SAMPLE_ROWS)[has_header:]],
-        chunk_pieces(head.file, start, _Separated("\n", 1)),
+        chunk_segments(head.file, start, _Separated("\n", 1)),
         head.file.size_from(start),
         has_own_names=True,
     )

@@ -13,17 +13,17 @@ import pyarrow as pa
 
 from lexpack.errors import InputError, quote
 from lexpack.sources.formats.arrow import batches_table
-from lexpack.sources.model import Origin
 from lexpack.sources.reading import Hints, Reading
+from lexpack.sources.source import Origin
 from lexpack.sources.table import (
     SAMPLE_ROWS,
     Cells,
     Numbered,
-    Piece,
     Plan,
-    ReadyPiece,
+    ReadySegment,
+    Segment,
     Table,
-    rows_per_piece,
+    rows_per_segment,
 )
 from lexpack.sources.values import is_sequence
 
@@ -87,11 +87,11 @@ def _names_a_file(cell: Any) -> bool:
 def _open_pandas(frame: Any, name: str) -> Table:
     """Convert only the planned columns: the others may hold what Arrow cannot."""
 
-    def pieces(plan: Plan, size: int) -> Iterator[Piece]:
-        step = rows_per_piece(sample, size)
+    def segments(plan: Plan, size: int) -> Iterator[Segment]:
+        step = rows_per_segment(sample, size)
         for start in range(0, len(frame), step):
             part = frame.iloc[start : start + step]
-            yield _FramePiece(
+            yield _FrameSegment(
                 {at: part.iloc[:, at] for at in plan.columns}, Numbered(f"{name}, row", start), size
             )
 
@@ -100,7 +100,7 @@ def _open_pandas(frame: Any, name: str) -> Table:
     sample = [_as_lists(first.iloc[:, at]) for at in range(frame.shape[1])]
     has_names = any(isinstance(each, str) for each in frame.columns)
     header = list(map(str, frame.columns)) if has_names else None
-    return Table(name, "a table", {}, header, sample, pieces)
+    return Table(name, "a table", {}, header, sample, segments)
 
 
 def _as_lists(cells: Iterable[Any]) -> list[Any]:
@@ -108,7 +108,7 @@ def _as_lists(cells: Iterable[Any]) -> list[Any]:
 
 
 @dataclass(frozen=True)
-class _FramePiece:
+class _FrameSegment:
     columns: Mapping[int, Any]
     origin: Origin
     size: int
@@ -162,11 +162,11 @@ def open_rows(
         (keys, header), unseen = _shape(first), []
         has_own_names = header is not None and not hasattr(model, "_fields")
 
-    def pieces(plan: Plan, size: int) -> Iterator[Piece]:
+    def segments(plan: Plan, size: int) -> Iterator[Segment]:
         rows, start, step = (
             all_rows.read(plan.is_preview),
             origin.first,
-            rows_per_piece(sample, size),
+            rows_per_segment(sample, size),
         )
         while part := list(islice(rows, step)):
             where = Numbered(origin.prefix, start)
@@ -175,13 +175,13 @@ def open_rows(
                 cells = record_cells(part, keys, plan, where)
             else:
                 cells = Cells({at: _column(part, keys[at]) for at in plan.columns}, where)
-            yield ReadyPiece(cells, max(size * len(part) // step, 1))
+            yield ReadySegment(cells, max(size * len(part) // step, 1))
             start += len(part)
 
     _check_forms(first, keys, model, origin)
     sample = [_as_lists(_column(first, key)) for key in keys]
     return Table(
-        name, layout, reading, header, sample, pieces, has_own_names=has_own_names, unseen=unseen
+        name, layout, reading, header, sample, segments, has_own_names=has_own_names, unseen=unseen
     )
 
 

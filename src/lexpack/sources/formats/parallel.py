@@ -12,7 +12,7 @@ from lexpack.errors import InputError
 from lexpack.runtime.spans import gather
 from lexpack.sources.chunks import TextFile, read_head
 from lexpack.sources.files import ParallelFiles, column_name
-from lexpack.sources.table import SAMPLE_ROWS, Cells, Numbered, Piece, Plan, ReadyPiece, Table
+from lexpack.sources.table import SAMPLE_ROWS, Cells, Numbered, Plan, ReadySegment, Segment, Table
 from lexpack.sources.values import is_blank
 
 
@@ -33,18 +33,18 @@ class _Columns:
     files: Sequence[TextFile]
     name: str
 
-    def __call__(self, plan: Plan, size: int) -> Iterator[Piece]:
+    def __call__(self, plan: Plan, size: int) -> Iterator[Segment]:
         readers = [filter(len, _lines(file, size)) for file in self.files]
         held: list[Any] = [next(reader, None) for reader in readers]
         line = 1
         while all(each is not None for each in held):
             count = min(map(len, held))
             parts = [each[:count] for each in held]
-            # The copy keeps a pickled piece from taking a whole chunk along.
+            # The copy keeps a pickled segment from taking a whole chunk along.
             columns = {at: pa.concat_arrays([parts[at]]) for at in plan.columns}
             cells = Cells(columns, Numbered(f"{self.name}, line", line))
             is_empty = np.logical_and.reduce(list(map(is_blank, parts)))
-            yield ReadyPiece(cells.without(is_empty, are_bad=False), sum(e.nbytes for e in parts))
+            yield ReadySegment(cells.without(is_empty, are_bad=False), sum(e.nbytes for e in parts))
             pairs = zip(held, readers, strict=True)
             held, line = (
                 [e[count:] if len(e) > count else next(r, None) for e, r in pairs],
@@ -78,10 +78,16 @@ def open_parallel(part: ParallelFiles, encoding: str) -> Table:
     rows = zip(*(head.lines[:SAMPLE_ROWS] for head in heads), strict=False)
     sample = list(zip(*(row for row in rows if "".join(row).strip()), strict=True))
     name = " + ".join([str(part.paths[0]), *(path.name for path in part.paths[1:])])
-    pieces = _Columns([head.file for head in heads], name)
+    segments = _Columns([head.file for head in heads], name)
     if not sample:
-        list(pieces(Plan((), also=(0,)), 2**20))  # One file may be empty beside others.
+        list(segments(Plan((), also=(0,)), 2**20))  # One file may be empty beside others.
     header = list(map(column_name, part.paths))
     return Table(
-        name, "files side by side", {"format": "parallel"}, header, sample, pieces, files=part.paths
+        name,
+        "files side by side",
+        {"format": "parallel"},
+        header,
+        sample,
+        segments,
+        files=part.paths,
     )

@@ -1,0 +1,164 @@
+"""Kernels that copy rows from their spans into padded arrays, and hash their n-grams.
+
+Each copying kernel reads `len(out)` rows from `spans[first]` on, and returns whether all their ids
+were below `size`. A row too long for `out` keeps `front` tokens from its start and the rest from
+its end.
+
+Trained models depend on the n-gram hashes, so those never change. An n-gram's ids are folded into a
+64-bit state from the last to the first, so its state extends that of the shorter n-gram.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from lexpack.batching.finder import ADDRESS, BASE, LENGTH, ROOM
+from lexpack.runtime.buffers import Array
+from lexpack.runtime.jit import array_at, inline, kernel, prefetch
+
+_ROWS_AHEAD = 8
+
+MOST_BUCKETS = 2**32
+HASH_START = np.uint64(0x243F6A8885A308D3)
+_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
+_HALF = np.uint64(32)
+
+
+@inline
+def _source(position: int, front: int, skipped: int) -> int:
+    return position if position < front else position + skipped
+
+
+@kernel
+def fill_tokens(
+    spans: Array, first: int, dtype: Any, size: int, front: int, pad: int, out: Array, mask: Array
+) -> bool:
+    """Write every cell of `out` and `mask`.
+
+    At width 3 with pad 0, the rows [5, 6] and [1, 2, 3, 4] give [5, 6, 0] and [1, 2, 3], with the
+    masks [1, 1, 0] and [1, 1, 1]. Its speed is bound by writing 16 bytes for each cell.
+    """
+    width, signs = out.shape[1], 0
+    for row in range(len(out)):
+        ahead = np.uint64(min(first + row + _ROWS_AHEAD, len(spans) - 1))
+        coming = array_at(spans[ahead, ADDRESS], 0, dtype)
+        prefetch(coming, 0)
+        prefetch(coming, min(spans[ahead, LENGTH], width))
+        span = np.uint64(first + row)
+        length = spans[span, LENGTH]
+        # Reading on into the shard's next rows gives this loop the same length for every row, so
+        # that it vectorises well and its end is never mispredicted.
+        ids = array_at(spans[span, ADDRESS], spans[span, ROOM], dtype)
+        readable = min(width, len(ids))
+        for position in range(readable):
+            token: Any = np.int64(ids[position])
+            token = token if position < length else pad
+            out[row, position] = token
+            mask[row, position] = position < length
+            signs |= size - 1 - token
+        for position in range(readable, width):
+            out[row, position], mask[row, position] = pad, 0
+        if length > width:
+            for position in range(front, width):
+                token = np.int64(ids[np.uint64(position + length - width)])
+                out[row, np.uint64(position)] = token
+                signs |= size - 1 - token
+    return signs >= 0
+
+
+@kernel
+def fill_tags(
+    spans: Array, first: int, dtype: Any, size: int, front: int, head: int, tail: int, out: Array
+) -> bool:
+    """Write each tag under its token. The `head` and `tail` tokens of a row have none.
+
+    With one head token and width 4, the tags [2, 0] turn a row of -100 into [-100, 2, 0, -100].
+    """
+    for row in range(len(out)):
+        tags = array_at(spans[first + row, ADDRESS], spans[first + row, LENGTH], dtype)
+        kept = min(len(tags), out.shape[1] - head - tail)
+        for position in range(kept):
+            tag = tags[_source(position, front - head, len(tags) - kept)]
+            if tag >= size:
+                return False
+            out[row, head + position] = tag
+    return True
+
+
+@kernel
+def longest_token(spans: Array, first: int, count: int, front: int, width: int) -> int:
+    """Return the most characters in any token that is kept: 3 for the row `a`, `cat`."""
+    most = 0
+    for index in range(first, first + count):
+        length = spans[index, LENGTH]
+        offsets = array_at(spans[index, ADDRESS], length + 1, np.int32)
+        kept = min(length, width)
+        for position in range(kept):
+            token = _source(position, front, length - kept)
+            most = max(most, offsets[token + 1] - offsets[token])
+    return most
+
+
+@kernel
+def fill_characters(
+    spans: Array, first: int, dtype: Any, size: int, front: int, out: Array
+) -> bool:
+    """Write as many of each token's first characters as fit.
+
+    With room for 2 characters, the tokens [[7], [4, 5, 6]] give [[7, pad], [4, 5]].
+    """
+    for row in range(len(out)):
+        length = spans[first + row, LENGTH]
+        offsets = array_at(spans[first + row, ADDRESS], length + 1, np.int32)
+        ids = array_at(spans[first + row, BASE], offsets[length], dtype)
+        kept = min(length, out.shape[1])
+        for position in range(kept):
+            token = _source(position, front, length - kept)
+            for place in range(min(offsets[token + 1] - offsets[token], out.shape[2])):
+                character = ids[np.uint64(offsets[token] + place)]
+                if character >= size:
+                    return False
+                out[row, position, place] = character
+    return True
+
+
+@kernel
+def fill_multi_hot(spans: Array, first: int, dtype: Any, size: int, out: Array) -> bool:
+    """Write 1 in the column of each label: of 4 labels, [0, 2] gives [1, 0, 1, 0]."""
+    for row in range(len(out)):
+        labels = array_at(spans[first + row, ADDRESS], spans[first + row, LENGTH], dtype)
+        for place in range(len(labels)):
+            if labels[place] >= size:
+                return False
+            out[row, labels[place]] = 1
+    return True
+
+
+@inline
+def hash_step(state: Any, token: Any) -> Any:
+    """Fold one more id into a uint64 `state`, which begins as `HASH_START`."""
+    product = (state ^ np.uint64(token)) * _MULTIPLIER
+    return product ^ (product >> _HALF)
+
+
+@inline
+def hash_bucket(state: Any, buckets: int) -> Any:
+    """Return the id of a hashed n-gram, from 1 to `buckets` - 1."""
+    return 1 + np.int64(((state >> _HALF) * np.uint64(buckets - 1)) >> _HALF)
+
+
+@kernel
+def fill_ngrams(ids: Array, lengths: Array, buckets: int, states: Array, out: Array) -> None:
+    """Set `out[row, end, n - 2]` to the n-gram that ends there, and leave the rest as it is.
+
+    For 2-grams, the ids [a, b, c] give [0, hash(a, b), hash(b, c)]. `states` is uint64 scratch
+    space for one row.
+    """
+    for row in range(len(ids)):
+        for end in range(lengths[row]):
+            states[end] = hash_step(HASH_START, ids[row, end])
+        for order in range(out.shape[2]):
+            for start in range(lengths[row] - order - 1):
+                last = np.uint64(start + order + 1)
+                state = hash_step(states[last], ids[row, start])
+                states[last], out[row, last, order] = state, hash_bucket(state, buckets)

@@ -1,1 +1,0 @@
-"""Opening compressed files and archives, and replacing files atomically."""

@@ -1,0 +1,301 @@
+"""All that touches Numba: decorators for kernels, their cache, and machine operations.
+
+This is the only file that uses Numba's private API. That is why `pyproject.toml` has a ceiling on
+Numba's version. A fault of the cache costs a compilation and nothing else.
+"""
+
+import inspect
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from types import CodeType, ModuleType
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+import xxhash
+from llvmlite import ir
+from numba.core import caching, cgutils, config, types
+from numba.extending import intrinsic
+
+from lexpack.runtime.progress import log
+
+_F = TypeVar("_F", bound=Callable[..., Any])
+
+# Without Numba's runtime a kernel cannot allocate, and pays no reference counting for its arrays.
+_OPTIONS = {"nogil": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+_Function = Callable[..., Any]
+
+# How many bytes `bytes_between` looks at.
+WINDOW = 64
+# How many float32 `add_scaled` takes at once: one cache line.
+LANES = 16
+
+
+def kernel(function: _F) -> _F:
+    """Compile a function that Python calls. It releases the GIL and fills the caller's arrays."""
+    return _cached(function)
+
+
+def float_kernel(function: _F) -> _F:
+    """Like `kernel`, but floating-point sums may be reordered so that they vectorise."""
+    return _cached(function, fastmath={"reassoc", "contract", "nsz", "arcp"})
+
+
+def _cached(function: _F, **options: Any) -> _F:
+    dispatcher = numba.njit(**_OPTIONS, **options)(function)
+    _use_cache(dispatcher)
+    return cast(_F, dispatcher)
+
+
+def inline(function: _F) -> _F:
+    """Compile a helper that only kernels call, into each of them."""
+    return cast(_F, numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+def specialised(function: Callable[..., Any], *examples: Any) -> Callable[..., Any]:
+    """Return a kernel for arguments of exactly these types, which it does not stop to check."""
+    entry: Callable[..., Any] = function.compile(tuple(map(numba.typeof, examples)))  # type: ignore[attr-defined]
+    return entry
+
+
+def _use_cache(dispatcher: Any) -> None:
+    """Give a compiled function its cache."""
+    try:
+        dispatcher._cache = _KernelCache(dispatcher.py_func)
+    except RuntimeError:  # Numba can write nowhere, as in a read-only container.
+        dispatcher._cache = _NoCache()
+
+
+@cache
+def _announce(message: str) -> None:
+    log.info("Compiling kernels. This takes a few seconds%s", message)
+
+
+class _NoCache(caching.NullCache):  # type: ignore[misc]
+    def load_overload(self, sig: Any, target_context: Any) -> None:
+        _announce(" in every run. To keep them, set NUMBA_CACHE_DIR to a folder that is writable.")
+
+
+class _KernelCache(caching.FunctionCache):  # type: ignore[misc]
+    def __init__(self, function: _Function) -> None:
+        super().__init__(function)
+        stamp = self._impl.locator.get_source_stamp()
+        self._cache_file = _CheckedFiles(self._cache_path, self._impl.filename_base, stamp)
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        # Numba would first import all that it can compile, SciPy included, which takes longer than
+        # building 10 MB. A finished kernel that does not allocate needs none of it.
+        with suppress(Exception):  # Reading a damaged file can raise anything.
+            if (kernel := self._load_overload(sig, target_context)) is not None:
+                return kernel
+        _announce(", and later runs reuse them.")
+        return None
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with suppress(OSError):
+            self._save_overload(sig, data)
+
+    def _index_key(self, sig: Any, codegen: Any) -> tuple[Any, ...]:
+        # Numba watches only the kernel's own file, and would keep a stale helper or constant.
+        return (*super()._index_key(sig, codegen), _digest(self._py_func), bool(config.BOUNDSCHECK))
+
+
+class _CheckedFiles(caching.IndexDataCacheFile):  # type: ignore[misc]
+    """Stores the key and a checksum beside the machine code.
+
+    Numba writes its index first and reuses file names, so after a failed write the index can point
+    at another kernel.
+    """
+
+    def save(self, key: Any, data: Any) -> None:
+        super().save(key, (key, _checksum(data), data))
+
+    def load(self, key: Any) -> Any:
+        stored_key, checksum, data = super().load(key)
+        return data if (stored_key, checksum) == (key, _checksum(data)) else None
+
+    def _load_index(self) -> Any:
+        try:
+            return super()._load_index()
+        except Exception:  # The next save replaces it.
+            return {}
+
+
+def _checksum(data: Any) -> str:
+    _, _, (machine_code, _) = data[0]
+    return xxhash.xxh3_64_hexdigest(machine_code)
+
+
+@cache
+def _digest(function: _Function) -> str:
+    """Hash this file, a function's file, and the constants and compiled functions that it names."""
+    digest = xxhash.xxh3_64(_file_digest(inspect.getfile(function)) + _file_digest(__file__))
+    for value in _globals_named(function.__code__, function.__globals__):
+        if type(value).__module__.startswith("numba.") and hasattr(value, "__wrapped__"):
+            digest.update(_digest(value.__wrapped__).encode())
+        elif isinstance(value, np.ndarray):
+            digest.update(value.tobytes())
+        elif isinstance(value, int | float | str | bytes | tuple | np.generic):
+            digest.update(repr(value).encode())
+    return digest.hexdigest()
+
+
+def _globals_named(code: CodeType, scope: dict[str, Any]) -> Iterator[Any]:
+    """Yield the globals that code names, and the attributes that it may take of those modules."""
+    for value in map(scope.get, code.co_names):
+        yield from map(vars(value).get, code.co_names) if isinstance(value, ModuleType) else [value]
+    for inner in code.co_consts:
+        if isinstance(inner, CodeType):
+            yield from _globals_named(inner, scope)
+
+
+@cache
+def _file_digest(path: str) -> bytes:
+    return xxhash.xxh3_64_digest(Path(path).read_bytes())
+
+
+def _operation(definition: Callable[..., Any]) -> Callable[..., Any]:
+    return cast(Callable[..., Any], intrinsic(definition))
+
+
+def _pointer(context: Any, builder: Any, signature: Any, arguments: Any, to: Any) -> Any:
+    """Point at `arguments[0][arguments[1]]` as another type."""
+    array = context.make_array(signature.args[0])(context, builder, arguments[0])
+    return builder.bitcast(builder.gep(array.data, [arguments[1]]), to.as_pointer())
+
+
+@_operation
+def _load_word(typing_context: Any, data: Any, position: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(
+            _pointer(context, builder, signature, arguments, ir.IntType(64)), align=1
+        )
+
+    return types.uint64(data, types.intp), generate
+
+
+@_operation
+def store_word(typing_context: Any, data: Any, position: Any, word: Any) -> Any:
+    """Write a uint64 over the 8 bytes at `position`, all of which must exist."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        if context.enable_boundscheck:
+            size = context.make_array(signature.args[0])(context, builder, arguments[0]).nitems
+            cgutils.do_boundscheck(context, builder, builder.add(arguments[1], size.type(7)), size)
+        pointer = _pointer(context, builder, signature, arguments, ir.IntType(64))
+        builder.store(arguments[2], pointer, align=1)
+        return context.get_dummy_value()
+
+    return types.none(data, types.intp, types.uint64), generate
+
+
+@_operation
+def _compare_window(typing_context: Any, data: Any, position: Any, low: Any, spread: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector, lanes = ir.VectorType(ir.IntType(8), WINDOW), ir.VectorType(ir.IntType(32), WINDOW)
+
+        def repeated(byte: Any) -> Any:
+            first = builder.insert_element(vector(None), byte, ir.IntType(32)(0))
+            return builder.shuffle_vector(first, first, lanes(None))
+
+        window = builder.load(_pointer(context, builder, signature, arguments, vector), align=1)
+        above_low = builder.sub(window, repeated(arguments[2]))
+        is_inside = builder.icmp_unsigned("<=", above_low, repeated(arguments[3]))
+        return builder.bitcast(is_inside, ir.IntType(WINDOW))
+
+    return types.uint64(data, types.intp, types.uint8, types.uint8), generate
+
+
+@_operation
+def prefetch(typing_context: Any, array: Any, index: Any) -> Any:
+    """Start fetching `array[index]` into the cache. Any index is safe."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        int32 = ir.IntType(32)
+        function_type = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, int32, int32, int32])
+        function = cgutils.get_or_insert_function(builder.module, function_type, "llvm.prefetch.p0")
+        pointer = _pointer(context, builder, signature, arguments, ir.IntType(8))
+        builder.call(function, [pointer, int32(0), int32(3), int32(1)])
+        return context.get_dummy_value()
+
+    return types.none(array, types.intp), generate
+
+
+@_operation
+def trailing_zeros(typing_context: Any, word: Any) -> Any:
+    """Count the zero bits below the lowest set bit of a uint64."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.cttz(arguments[0], cgutils.false_bit)
+
+    return types.int64(types.uint64), generate
+
+
+@_operation
+def array_at(typing_context: Any, address: Any, count: Any, dtype: Any) -> Any:
+    """View the `count` numbers at `address`."""
+    array_type = types.Array(dtype.dtype, 1, "C", readonly=True)
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        from numba.np.arrayobj import populate_array  # Slow to import, and only compiling needs it.
+
+        array = context.make_array(array_type)(context, builder)
+        size = context.get_constant(types.intp, array_type.dtype.bitwidth // 8)
+        data = builder.inttoptr(arguments[0], array.data.type)
+        populate_array(array, data, [arguments[1]], [size], size, meminfo=None)
+        return array._getvalue()
+
+    return array_type(types.int64, types.intp, dtype), generate
+
+
+@_operation
+def add_scaled(typing_context: Any, target: Any, i: Any, source: Any, j: Any, factor: Any) -> Any:
+    """Do `target[i] += source[j] * factor`, for float32 rows of `LANES`.
+
+    Numba leaves so short a loop unvectorised.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector = ir.VectorType(ir.FloatType(), LANES)
+
+        def row(place: int) -> Any:
+            array = context.make_array(signature.args[place])(context, builder, arguments[place])
+            rows = builder.bitcast(array.data, vector.as_pointer())
+            return builder.gep(rows, [arguments[place + 1]])
+
+        factors = vector(None)
+        for lane in range(LANES):
+            factors = builder.insert_element(factors, arguments[4], ir.IntType(32)(lane))
+        scaled = builder.fmul(builder.load(row(2), align=4), factors)
+        builder.store(builder.fadd(builder.load(row(0), align=4), scaled), row(0), align=4)
+        return context.get_dummy_value()
+
+    return types.none(target, types.intp, source, types.intp, types.float32), generate
+
+
+@inline
+def load_word(data: Any, position: int) -> Any:
+    """Return the 8 bytes at `position` as a little-endian uint64; bytes past the end read as 0."""
+    if position + 8 <= len(data):
+        return _load_word(data, position)
+    word, index = np.uint64(0), len(data)
+    while index > position:
+        index -= 1
+        word = word << np.uint64(8) | np.uint64(data[np.uint64(index)])
+    return word
+
+
+@inline
+def bytes_between(data: Any, position: int, low: int, high: int) -> Any:
+    """Return a uint64 with bit `i` set if `data[position + i]` exists and is `low` to `high`."""
+    if position + WINDOW <= len(data):
+        return _compare_window(data, position, low, high - low)
+    bits, index = np.uint64(0), len(data)
+    while index > position:
+        index -= 1
+        byte = data[np.uint64(index)]
+        bits = bits << np.uint64(1) | np.uint64((byte >= low) & (byte <= high))
+    return bits

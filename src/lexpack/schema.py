@@ -1,0 +1,52 @@
+"""What each column of an encoded corpus holds."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import pyarrow as pa
+
+from lexpack.runtime.buffers import narrowest
+
+ColumnKind = Literal["tokens", "characters", "tags", "label", "labels"]
+
+
+@dataclass(frozen=True)
+class Column:
+    """One column of the shards, which is also one key of a batch.
+
+    Attributes:
+        name: `input_ids`, `char_ids`, `tags` or `labels`, with a field's name as a prefix where
+            it is the second of its kind.
+        kind: `tokens` has a list of ids a row; `characters` a list of ids for each of those tokens;
+            `tags` an id for each token but the `head` and `tail` ones; `label` one id a row;
+            `labels` a list of distinct ids a row.
+        namespace: where the vocabulary keeps its ids.
+        size: every id is below this.
+        pad_id: what fills a batch beyond the end of a row of tokens or characters.
+        follows: for characters and tags, the name of the token column that they line up with.
+        head: how many tokens open every row and survive truncation, such as `[CLS]`.
+        tail: how many close every row and survive truncation, such as `[SEP]`.
+        markers: in a column of tokens, the ids of those `head` and `tail` tokens.
+    """
+
+    name: str
+    kind: ColumnKind
+    namespace: str
+    size: int
+    pad_id: int = 0
+    follows: str | None = None
+    head: int = 0
+    tail: int = 0
+    markers: tuple[int, ...] = ()
+
+    @property
+    def arrow_type(self) -> pa.DataType:
+        ids = pa.from_numpy_dtype(narrowest(self.size))
+        if self.kind == "label":
+            return ids
+        return pa.list_(pa.list_(ids)) if self.kind == "characters" else pa.list_(ids)
+
+
+def schema_of(columns: "tuple[Column, ...]") -> pa.Schema:
+    """Return the schema of shards with these columns."""
+    return pa.schema([(column.name, column.arrow_type) for column in columns])

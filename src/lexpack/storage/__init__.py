@@ -1,0 +1,1 @@
+"""Bytes on the disk: paths, compression, lines, shards, manifests and atomic publishing."""

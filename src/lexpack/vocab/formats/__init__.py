@@ -1,0 +1,1 @@
+"""Vocabulary files: lexpack's own, and those of other tools."""
