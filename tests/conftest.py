@@ -27,6 +27,32 @@ def real_data():
     return Path(folder).resolve()
 
 
+# Sizes that no option sets. Tests lower them, so that a small input crosses every boundary.
+SIZES = {
+    "thread_block": "dataset.workers.THREAD_BLOCK_BYTES",
+    "process_block": "dataset.workers.PROCESS_BLOCK_BYTES",
+    "held_ids": "dataset.passes.HELD_BYTES",
+    "least_shard": "dataset.passes.LEAST_SHARD_BYTES",
+    "most_shard": "dataset.passes._MOST_SHARD_BYTES",
+    "kept_rows": "sources.holdout._KEPT_BYTES",
+    "file_part": "storage.lines.PART_BYTES",
+    "longest_row": "storage.lines.MAX_ROW_BYTES",
+    "matrix_in_memory": "bow.matrix.MEMORY_BYTES",
+    "vector_block": "vectors.file.BLOCK_BYTES",
+    "vector_head": "vectors.file._HEAD_BYTES",
+    "vector_rows": "vectors.file._BLOCK_ROWS",
+}
+
+
+@pytest.fixture
+def shrink(monkeypatch):
+    def shrink(**sizes):
+        for name, size in sizes.items():
+            monkeypatch.setattr(f"lexpack.{SIZES[name]}", size)
+
+    return shrink
+
+
 class Run(NamedTuple):
     code: int
     out: str

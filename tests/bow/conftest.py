@@ -42,12 +42,10 @@ def file(tmp_path):
 
 
 @pytest.fixture
-def tiny_blocks(monkeypatch):
+def tiny_blocks(monkeypatch, shrink):
     """Make small inputs cross every boundary: of chunks, of tasks, and of memory."""
-    from lexpack.bow import bags, documents, matrix
-    from lexpack.storage import lines
+    from lexpack.bow import bags, documents
 
-    monkeypatch.setattr(lines, "PART_BYTES", 13)
-    monkeypatch.setattr(matrix, "MEMORY_BYTES", 100)
+    shrink(file_part=13, matrix_in_memory=100)
     monkeypatch.setattr(documents, "TASK_ENTRIES", 5)
     monkeypatch.setattr(bags.row_runs, "__defaults__", (5,))

@@ -72,8 +72,8 @@ def test_a_generator_is_read_once_and_whole_with_its_width_inferred(tiny_blocks,
     assert shard_rows(tmp_path / "m") == [8, 8, 4]
 
 
-def test_memory_does_not_grow_with_the_corpus(tmp_path, monkeypatch):
-    monkeypatch.setattr("lexpack.bow.matrix.MEMORY_BYTES", 2**20)
+def test_memory_does_not_grow_with_the_corpus(tmp_path, monkeypatch, shrink):
+    shrink(matrix_in_memory=2**20)
     monkeypatch.setattr("lexpack.runtime.threads.cores", lambda: 1)
     matrix = np.broadcast_to(np.full(1000, 0.5), (4000, 1000))  # 48 MB as entries.
     tracemalloc.start()

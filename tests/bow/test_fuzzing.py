@@ -91,7 +91,7 @@ def test_what_scipy_would_mishandle_never_reaches_it(file, rest):
         read_bow(file("x.mm", MM + rest))
 
 
-def test_a_line_without_end_is_refused(file, tiny_blocks, monkeypatch):
-    monkeypatch.setattr("lexpack.storage.lines.MAX_ROW_BYTES", 100)
+def test_a_line_without_end_is_refused(file, tiny_blocks, shrink):
+    shrink(longest_row=100)
     with pytest.raises(InputError, match="line 3: this row is longer than the limit"):
         read_bow(file("x.low", "2\na\n" + "b" * 200))

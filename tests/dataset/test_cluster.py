@@ -11,7 +11,6 @@ from types import SimpleNamespace
 import pytest
 
 import lexpack
-from lexpack.dataset import workers
 from lexpack.sample import SAMPLE
 
 
@@ -34,8 +33,8 @@ def client(tmp_path_factory):
 
 
 @pytest.fixture(autouse=True)
-def small_blocks(monkeypatch):
-    monkeypatch.setattr(workers, "PROCESS_BLOCK_BYTES", 1500)
+def small_blocks(shrink):
+    shrink(process_block=1500)
 
 
 def content(data):

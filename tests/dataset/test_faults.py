@@ -18,7 +18,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import lexpack
-from lexpack.dataset import passes
 from lexpack.sample import SAMPLE
 from lexpack.storage.manifest import checksum, json_checksum, read_manifest
 
@@ -152,13 +151,13 @@ def test_a_full_disk_is_named(tmp_path, monkeypatch, cli):
     assert f"No space left on device: {str(tmp_path / 'out')!r}" in err
 
 
-def test_waiting_ids_that_are_cut_short_stop_the_build(tmp_path, monkeypatch):
+def test_waiting_ids_that_are_cut_short_stop_the_build(tmp_path, shrink):
     def cutting(text):
         for path in tmp_path.glob("*/*.waiting"):
             path.write_bytes(path.read_bytes()[:-4])
         return [text]
 
-    monkeypatch.setattr(passes, "HELD_BYTES", 0)
+    shrink(held_ids=0)
     with pytest.raises(lexpack.DamagedError, match="cut short"):
         lexpack.build({"train": ["a", "b"], "dev": ["a"]}, tmp_path, tokenizer=cutting)
 

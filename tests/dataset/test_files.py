@@ -7,7 +7,6 @@ import zipfile
 import pytest
 
 import lexpack
-from lexpack.storage.files import open_binary, replacing
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs named pipes and file modes")
 
@@ -17,9 +16,8 @@ def test_a_pipe_is_written_to_and_not_replaced(tmp_path):
     pipe = tmp_path / "pipe"
     os.mkfifo(pipe)
     with os.fdopen(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
-        with replacing(pipe) as file:
-            file.write(b"new")
-        assert reader.read() == b"new"
+        lexpack.Vocabulary({"tokens": lexpack.Lexicon(["new"])}).save(pipe, "lines")
+        assert reader.read() == b"new\n"
     assert pipe.is_fifo()
 
 
@@ -38,8 +36,5 @@ def test_a_zip_with_a_password_or_deflate64_is_named(tmp_path, change):
         archive.writestr("a.txt", "text")
         for name, value in change.items():
             setattr(archive.getinfo("a.txt"), name, value)
-    with (
-        pytest.raises(lexpack.InputError, match=r"a\.zip.*Unpack it"),
-        open_binary(tmp_path / "a.zip"),
-    ):
-        pass
+    with pytest.raises(lexpack.InputError, match=r"a\.zip.*Unpack it"):
+        lexpack.build(tmp_path / "a.zip")

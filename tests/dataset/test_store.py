@@ -10,7 +10,6 @@ import numpy as np
 import pytest
 
 import lexpack
-from lexpack.dataset import passes, workers
 from lexpack.sample import SAMPLE
 
 
@@ -39,15 +38,11 @@ def snapshot(folder):
 
 @pytest.mark.parametrize("threads", [1, 4])
 @pytest.mark.parametrize("block_bytes", [1, 700])
-def test_results_do_not_depend_on_blocks_workers_or_spilling(
-    monkeypatch, out, threads, block_bytes
-):
+def test_results_do_not_depend_on_blocks_workers_or_spilling(shrink, out, threads, block_bytes):
     fields = {"text": lexpack.Text(lowercase=True, characters=True), "label": lexpack.Label()}
     options = {"fields": fields, "min_docs": 2, "count_splits": ["test", "dev"]}
     expected = content(lexpack.build(SAMPLE, **options))
-    monkeypatch.setattr(workers, "THREAD_BLOCK_BYTES", block_bytes)
-    monkeypatch.setattr(passes, "HELD_BYTES", 5000)
-    monkeypatch.setattr(passes, "LEAST_SHARD_BYTES", 1)
+    shrink(thread_block=block_bytes, held_ids=5000, least_shard=1)
     with ThreadPoolExecutor(threads) as executor:
         assert content(lexpack.build(SAMPLE, out, executor=executor, **options)) == expected
     assert content(lexpack.load(out)) == expected
@@ -142,13 +137,11 @@ def test_rows_in_memory_and_functions_are_compared_by_their_result(source, out, 
         lexpack.build(source, tmp_path / "function", tokenizer=list)
 
 
-def test_equal_rows_are_the_same_build_however_they_are_sharded(monkeypatch, out):
+def test_equal_rows_are_the_same_build_however_they_are_sharded(shrink, out):
     rows = [(f"word {number}", "x") for number in range(3000)]
     lexpack.build(rows, out)
     before = snapshot(out)
-    monkeypatch.setattr(workers, "THREAD_BLOCK_BYTES", 5000)
-    monkeypatch.setattr(passes, "LEAST_SHARD_BYTES", 1)
-    monkeypatch.setattr(passes, "_MOST_SHARD_BYTES", 1)
+    shrink(thread_block=5000, least_shard=1, most_shard=1)
     assert len(lexpack.build(rows)["train"].shards) > 1
     lexpack.build(rows, out)
     with pytest.raises(lexpack.ConflictError, match="rows"):

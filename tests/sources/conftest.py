@@ -3,6 +3,7 @@ import pickle
 import pytest
 
 import lexpack
+from lexpack.encoding.fields import request_for
 from lexpack.sources.splits import open_source
 
 
@@ -25,9 +26,10 @@ def as_written(column):
 
 @pytest.fixture
 def read():
-    """Read a split as tuples, in large and in tiny blocks that have been through pickle."""
+    """Read the cells of a split as written, in large and in tiny blocks that were pickled."""
 
-    def read(source, requests=None, split="train", **options):
+    def read(source, fields=None, split="train", **options):
+        requests = fields and [request_for(*each) for each in fields.items()]
         chosen = open_source(source, requests, **options).splits[split]
         large, tiny = (
             [

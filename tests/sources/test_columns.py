@@ -7,16 +7,16 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from lexpack.errors import InputError
-from lexpack.sources.source import Request
-from lexpack.sources.splits import open_source
+import lexpack
+from lexpack import InputError, Label, MultiLabel, Tags, Text
 
 ROWS = [("a fine film", "pos"), ("dull and long", "neg"), ("好看", "pos"), ("not for me", "neg")]
 COLUMNS = dict(zip(("text", "label"), map(list, zip(*ROWS, strict=True)), strict=True))
+KINDS = {"label": Label, "labels": MultiLabel, "tags": Tags}
 
 
 def asking(text=(), label=(), kind="label"):
-    return [Request("text", "text", text), Request("label", kind, label)]
+    return {"text": Text(text or None), "label": KINDS[kind](label or None)}
 
 
 @pytest.mark.parametrize(
@@ -35,15 +35,15 @@ def asking(text=(), label=(), kind="label"):
         lambda columns: list(zip(*columns.values(), strict=True)),
     ],
 )
-def test_tables_in_memory(read, make):
+def test_tables_in_memory(read, make, tmp_path):
     assert read(make(COLUMNS)) == ROWS
-    assert open_source(make(COLUMNS)).files is None
+    assert lexpack.build(make(COLUMNS), tmp_path).sources is None
 
 
 def test_hugging_face_order_and_class_names(read):
     data = datasets.Dataset.from_dict(COLUMNS).class_encode_column("label").select([3, 0])
     assert read(data) == [("not for me", "0"), ("a fine film", "1")]
-    assert open_source(datasets.DatasetDict(train=data)).classes.names == ("neg", "pos")
+    assert lexpack.build(datasets.DatasetDict(train=data)).vocab["labels"].tokens == ["neg", "pos"]
 
 
 def test_hugging_face_test_split_labelled_minus_one_has_no_labels():
@@ -54,9 +54,9 @@ def test_hugging_face_test_split_labelled_minus_one_has_no_labels():
         name: datasets.Dataset.from_dict({"text": ["x", "y"], "label": labels}, features)
         for name, labels in (("train", [0, 1]), ("test", [-1, -1]))
     }
-    source = open_source(splits)
-    assert source.splits["test"].names == {"text"}
-    assert len(next(source.splits["test"].blocks(99)).read().columns["text"]) == 2
+    test = lexpack.build(splits)["test"]
+    assert list(test[0]) == ["input_ids"]
+    assert len(test) == 2
 
 
 @pytest.mark.parametrize("make", [list, tuple, np.array, pd.Series, pl.Series, pa.array])
@@ -68,19 +68,9 @@ def test_token_lists_with_labels_tags_or_nothing(read):
     assert read([["a", "b"], [], ["c"]]) == [(["a", "b"],), ([],), (["c"],)]
     assert read([(["a", "b"], np.int64(3)), (["c"], 4.0)]) == [(["a", "b"], "3"), (["c"], "4")]
     tagged = [(["a", "b"], ["X", "Y"]), (["c"], ["X"])]
-    assert open_source(tagged).requests[1].kind == "tags"
+    assert list(lexpack.build(tagged).encoder.fields) == ["text", "tags"]
     with pytest.raises(InputError, match="row 2: it does not have one tag for each token"):
         read([*tagged, (["d"], [])], asking(kind="tags"))
-
-
-def test_a_generator_is_read_once_and_whole():
-    split = open_source(str(number) for number in range(1000)).splits["train"]
-    texts = [
-        text for block in split.blocks(99) for text in block.read().columns["text"].to_pylist()
-    ]
-    assert texts == list(map(str, range(1000)))
-    with pytest.raises(InputError, match="read already"):
-        next(split.blocks(99))
 
 
 @pytest.mark.parametrize(
@@ -147,8 +137,8 @@ def test_columns_by_name_in_any_case_or_by_position(read, write):
 
 def test_fields_find_their_own_names_or_share_the_text(read):
     table = [{"title": "t", "body": "b", "label": "x"}]
-    assert read(table, [Request("body", "text"), Request("title", "text")]) == [("b", "t")]
-    assert read(ROWS, [Request("a", "text"), Request("b", "text")])[2] == ("好看", "好看")
+    assert read(table, {"body": Text(), "title": Text()}) == [("b", "t")]
+    assert read(ROWS, {"a": Text(), "b": Text()})[2] == ("好看", "好看")
 
 
 def test_several_labels_in_a_cell_or_a_list(read):
@@ -181,8 +171,10 @@ def test_a_label_after_many_rows_without_is_not_ignored(read, write):
         read(path)
 
 
-def test_notes_say_what_was_taken(write):
-    (note,) = open_source(write("a.csv", "label,review\n1,fine\n")).notes
+def test_notes_say_what_was_taken(write, caplog):
+    with caplog.at_level("INFO", "lexpack"):
+        lexpack.build(write("a.csv", "label,review\n1,fine\n"))
+    (note,) = (each for each in caplog.messages if each.startswith("train: "))
     assert "a.csv, CSV with commas and a header on line 1" in note
     assert "text from column 'review', label from column 'label'" in note
 
@@ -192,7 +184,7 @@ def test_notes_say_what_was_taken(write):
 )
 def test_bad_options(options):
     with pytest.raises(InputError, match=next(iter(options))):
-        open_source(ROWS, **options)
+        lexpack.build(ROWS, **options)
 
 
 def test_several_label_columns_of_flags_or_of_names(read, write):
@@ -217,6 +209,6 @@ def test_a_short_first_row_with_a_rare_label_may_be_a_header(read, write, first)
     assert read(path, header=False) == rows
 
 
-def test_a_source_that_meets_no_request():
+def test_a_source_that_meets_no_request(read):
     with pytest.raises(InputError, match="has none of the fields"):
-        open_source(["a text"], [Request("label", "label")])
+        read(["a text"], {"label": Label()})

@@ -8,8 +8,7 @@ import pyarrow as pa
 import pytest
 
 import lexpack
-from lexpack.errors import InputError
-from lexpack.sources.source import Request
+from lexpack import InputError, MultiLabel, Text
 
 
 def tabbed(rows):
@@ -55,7 +54,7 @@ def test_well_known_labels_may_come_first(read, write):
 
 def test_lists_of_labels_vary_more_than_repeated_texts(read, write):
     path = write("a.txt", "one\ta,b\none\tb,a\ntwo\ta\ntwo\ta,c\n")
-    rows = read(path, [Request("text", "text", (0,)), Request("label", "labels")])
+    rows = read(path, {"text": Text(0), "label": MultiLabel()})
     assert rows == [("one", ["a", "b"]), ("one", ["b", "a"]), ("two", ["a"]), ("two", ["a", "c"])]
 
 

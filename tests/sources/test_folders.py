@@ -1,9 +1,11 @@
 """Finding splits, class lists and class folders."""
 
+from pathlib import Path
+
 import pytest
 
-from lexpack.errors import InputError
-from lexpack.sources.splits import open_source
+import lexpack
+from lexpack import InputError
 
 ROW = "some text\t0\n"
 
@@ -23,9 +25,11 @@ ROW = "some text\t0\n"
 def test_split_names(write, tmp_path, caplog, names):
     for name in (*names, "README.md", "LICENSE", "vocab.pkl", "embedding.npz", ".DS_Store"):
         write(name, ROW)
-    source = open_source(tmp_path)
-    assert list(source.splits) == ["train", "dev", "test"]
-    assert list(source.files.values()) == [tmp_path / name for name in names]
+    data = lexpack.build(tmp_path, tmp_path / "out")
+    assert list(data) == ["train", "dev", "test"]
+    assert list(data.sources) == [
+        f"{e}/{Path(name).name}" for e, name in zip(data, names, strict=True)
+    ]
     assert not caplog.records
 
 
@@ -33,7 +37,7 @@ def test_a_split_word_inside_another_word_is_none_and_the_file_stops_the_build(w
     for name in ("train.txt", "latest.txt", "device.txt"):
         write(name, ROW)
     with pytest.raises(InputError, match=r"\['device.txt', 'latest.txt'\], of no split"):
-        open_source(tmp_path)
+        lexpack.build(tmp_path)
 
 
 def test_shards_and_globs_are_read_in_numeric_order(read, write, tmp_path):
@@ -58,26 +62,27 @@ def test_unclear_folders(write, tmp_path, names, message):
     for name in names:
         write(name, ROW)
     with pytest.raises(InputError, match=message):
-        open_source(tmp_path)
+        lexpack.build(tmp_path)
 
 
 def test_missing_paths(tmp_path):
     with pytest.raises(InputError, match="does not exist"):
-        open_source(tmp_path / "nothing.txt")
+        lexpack.build(tmp_path / "nothing.txt")
     with pytest.raises(InputError, match="No data file matches"):
-        open_source({"train": tmp_path / "*.txt"})
+        lexpack.build({"train": tmp_path / "*.txt"})
 
 
 @pytest.mark.parametrize("name", ["class.txt", "classes.txt", "labels.txt"])
 def test_class_list(write, name):
     write(name, "\ufeff体育 \r\nworld news\r\n\r\n")
     train = write("train.txt", ROW)
-    for source in map(open_source, (train.parent, train, {"train": train})):
-        assert source.classes.names == ("体育", "world news")
-        assert name in source.files
+    for source in (train.parent, train, {"train": train}):
+        data = lexpack.build(source, train.parent / "out")
+        assert data.vocab["labels"].tokens == ["体育", "world news"]
+        assert name in data.sources
     write(name, "a\nb\na\n")
     with pytest.raises(InputError, match="'a' twice"):
-        open_source(train)
+        lexpack.build(train)
 
 
 def test_class_folders(read, write, tmp_path):
@@ -86,7 +91,7 @@ def test_class_folders(read, write, tmp_path):
     write("spam/.DS_Store", b"\xff")
     write("test/old/1", "a class called test")
     assert read(tmp_path) == [("Buy\nnow", "spam"), ("", "spam"), ("a class called test", "test")]
-    assert list(open_source(tmp_path).files) == [
+    assert list(lexpack.build(tmp_path, tmp_path / "out").sources) == [
         "train/spam/2.txt",
         "train/spam/10.txt",
         "train/test/old/1",
@@ -105,7 +110,7 @@ def test_class_folders_inside_splits(read, write, tmp_path):
 
 def test_dict_of_splits(read, write):
     source = {"extra": ["c"], "validation": write("x.txt", ROW), "train": [("a", 1)]}
-    assert list(open_source(source).splits) == ["train", "dev", "extra"]
+    assert list(lexpack.build(source)) == ["train", "dev", "extra"]
     assert read(source, split="dev") == [("some text", "0")]
 
 

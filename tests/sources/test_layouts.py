@@ -18,9 +18,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pyarrow import feather, parquet
 
-from lexpack.errors import InputError, LexpackError
-from lexpack.sources.source import Request
-from lexpack.sources.splits import open_source
+import lexpack
+from lexpack import InputError, Label, LexpackError, Tags, Text
 
 ROWS = [
     ("a fine, warm film", "1"),
@@ -184,7 +183,7 @@ def test_several_fasttext_labels(read, write):
     )
     assert read(path) == [("some text", ["a", "b"]), ("more text__label__d", ["c"]), ("", ["a"])]
     with pytest.raises(InputError, match=r"line 1: it has several labels.*--multi-label"):
-        read(path, [Request("text", "text"), Request("label", "label", ("label",))])
+        read(path, {"text": Text(), "label": Label("label")})
 
 
 @pytest.mark.parametrize(
@@ -200,7 +199,7 @@ def test_several_fasttext_labels(read, write):
 @pytest.mark.parametrize("name", ["a.conll", "a.txt"])
 def test_conll(read, write, name, content):
     path = write(name, content)
-    assert [each.kind for each in open_source(path).requests] == ["text", "tags"]
+    assert list(lexpack.build(path).encoder.fields) == ["text", "tags"]
     assert read(path) == TAGGED
 
 
@@ -209,8 +208,7 @@ def test_conll_u_leaves_out_comments_and_merged_words(read, write):
     body = "".join(f"{a}\t{b}\tlemma\t{c}\t_\t_\t0\tdep\t_\t_\n" for a, b, c in words)
     path = write("a.conllu", f"# sent_id = 1\n# text = du\n{body}\n" * 2)
     assert read(path) == [(["de", "le"], ["ADP", "DET"])] * 2
-    requests = [Request("words", "text"), Request("deprel", "tags")]
-    assert read(path, requests)[0] == (["de", "le"], ["dep", "dep"])
+    assert read(path, {"words": Text(), "deprel": Tags()})[0] == (["de", "le"], ["dep", "dep"])
 
 
 def test_conll_token_may_be_a_space(read, write):
@@ -232,10 +230,9 @@ def test_json_values_of_mixed_types_are_spelled_alike(read, write):
     assert read(path) == [("", each) for each in ["1", "1", "1", "True", "2.5", str(2**70)]]
 
 
-def test_a_json_array_larger_than_one_read(write):
+def test_a_json_array_larger_than_one_read(built, write):
     items = [{"text": f'{at} }}, {{"' * 20, "label": at % 3, "x": [{}, {}]} for at in range(9000)]
-    blocks = open_source(write("a.json", json.dumps(items))).splits["train"].blocks(2**20)
-    texts = [text for block in blocks for text in block.read().columns["text"].to_pylist()]
+    texts = [text for text, _ in built(write("a.json", json.dumps(items)))]
     assert texts == [each["text"] for each in items]
 
 
@@ -312,8 +309,7 @@ def test_damaged_files_give_rows_or_a_clear_error(read, write, ending, data):
 
 def test_reading_tab_separated_text_imports_neither_pandas_nor_arrow_compute(write):
     code = (
-        "import sys; from lexpack.sources.splits import open_source;"
-        "[block.read() for block in open_source(sys.argv[1]).splits['train'].blocks(9)];"
+        "import sys, lexpack; lexpack.build(sys.argv[1]);"
         "sys.exit('pandas' in sys.modules or 'pyarrow.compute' in sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code, write("a.txt", TABBED)], check=True)

@@ -5,8 +5,7 @@ import gzip
 import pytest
 
 import lexpack
-from lexpack.errors import InputError
-from lexpack.sources import chunks
+from lexpack import InputError
 
 ROWS = [("a fine film", "1"), ("沉闷又冗长", "0"), ("worth it", "1")]
 
@@ -191,7 +190,7 @@ def test_more_tokens_than_sixteen_bits_count(write):
 def test_a_text_of_megabytes_works_and_one_past_the_limit_is_refused(write, name, pattern):
     data = lexpack.build(write(name, pattern.format("word " * 2**20)))
     assert data["train"].lengths().tolist() == [2**20, 1]
-    path = write(name, pattern.format("a") + pattern.format("x" * (chunks.MAX_ROW_BYTES + 1)))
+    path = write(name, pattern.format("a") + pattern.format("x" * (64 * 2**20 + 1)))
     with pytest.raises(InputError, match=r"line 3: .*64 MB"):
         lexpack.build(path)
 

@@ -1,19 +1,15 @@
 """Setting rows aside as dev and test."""
 
 import random
-import unicodedata
 from collections import Counter
 
 import numpy as np
-import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import lexpack
-from lexpack.errors import InputError
-from lexpack.sources.duplicates import hash_texts
-from lexpack.sources.splits import open_source
+from lexpack import InputError
 
 SIDES = ("train", "dev", "test")
 ROWS = [(f"text {at}", "big" if at < 150 else "mid" if at < 190 else "low") for at in range(200)]
@@ -51,11 +47,8 @@ def test_labels_spelled_differently_are_one_stratum(divide):
 @given(st.lists(st.tuples(st.integers(0, 30), st.sampled_from(["big", "mid", "low"])), max_size=80))
 def test_equal_texts_stay_together_whatever_their_labels(repeats):
     rows = ROWS + [(f"text {at}", label) for at, label in repeats]
-    splits = open_source(rows, dev=0.2, test=0.2).splits.values()
-    sides = [
-        [text for block in split.blocks(999) for text in block.read().columns["text"].to_pylist()]
-        for split in splits
-    ]
+    data = lexpack.build(rows, dev=0.2, test=0.2, count_splits=SIDES)
+    sides = [[tuple(row["input_ids"]) for row in split] for split in data.values()]
     assert sum(map(len, sides)) == len(rows)
     assert sum(len(set(side)) for side in sides) == len(ROWS)
 
@@ -72,13 +65,6 @@ def test_many_small_classes_give_the_right_total_and_all_reach_train(divide):
 )
 def test_generators_of_texts_tokens_and_label_lists(read, make):
     assert len(read(map(make, range(100)), split="dev", dev=0.25)) == 25
-
-
-def test_errors_still_name_the_line(write):
-    path = write("a.txt", "".join(f"text {at}\t{at % 2}\n\n" for at in range(20)))
-    rows = next(open_source(path, dev=0.5).splits["dev"].blocks(999)).read()
-    number = int(rows.columns["text"][3].as_py().split()[1])
-    assert rows.origin.locate(3) == f"{path}, line {2 * number + 1}"
 
 
 @pytest.mark.parametrize(
@@ -121,17 +107,6 @@ def test_texts_that_a_model_cannot_tell_apart_stay_together(divide, variant):
     assert [len({numbers[text] for text, _ in side}) for side in sides] == [70, 10, 20]
 
 
-@given(st.lists(st.text("aAb 哈ßﬁ\u3000é😀", max_size=6), min_size=2, max_size=30))
-def test_hashes_are_equal_just_where_the_folded_trigrams_are(texts):
-    def model(text):
-        folded = "^^" + "".join(unicodedata.normalize("NFKD", text).casefold().split()) + "$$"
-        return frozenset(folded[at : at + 3] for at in range(len(folded) - 2))
-
-    hashes = hash_texts(pa.array(texts), np.zeros(len(texts), np.uint64)).tolist()
-    models = list(map(model, texts))
-    assert list(map(hashes.index, hashes)) == list(map(models.index, models))
-
-
 @pytest.mark.parametrize("frequent", [["a"] * 60, ["a"] * 19, ["a", "b"] * 50, ["b"] * 130])
 def test_a_frequent_text_does_not_upset_the_shares(frequent):
     rows = [("ok", label) for label in frequent]
@@ -157,7 +132,7 @@ def test_a_stream_that_changes_its_order_is_read_once():
     assert len({tuple(row["input_ids"]) for side in data.values() for row in side}) == len(ROWS)
 
 
-def test_rows_that_are_parsed_again_get_the_same_sides(divide, monkeypatch):
+def test_rows_that_are_parsed_again_get_the_same_sides(divide, shrink):
     expected = divide(ROWS)
-    monkeypatch.setattr("lexpack.sources.holdout._KEPT_BYTES", 100)
+    shrink(kept_rows=100)
     assert divide(ROWS) == expected

@@ -12,7 +12,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lexpack import InputError, Lexicon, load_vectors, vector_words
-from lexpack.vectors import file as vector_file
 
 ROWS = b"cat 1.5 -2 3e-1\n\xe7\x8c\xab 4 5 6\ndog 7 8 9\n"
 TOKENS = ["dog", "猫", "cat"]
@@ -200,11 +199,9 @@ def model(lines, width):
 
 
 @pytest.fixture
-def small_blocks(monkeypatch):
+def small_blocks(shrink):
     def use(size):
-        monkeypatch.setattr(vector_file, "BLOCK_BYTES", size)
-        monkeypatch.setattr(vector_file, "_HEAD_BYTES", 200)
-        monkeypatch.setattr(vector_file, "_BLOCK_ROWS", 3)
+        shrink(vector_block=size, vector_head=200, vector_rows=3)
 
     return use
 

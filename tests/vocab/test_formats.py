@@ -13,10 +13,8 @@ from gensim.corpora import Dictionary
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import lexpack
 from lexpack import DamagedError, InputError, Lexicon, LexpackError, Vocabulary
-from lexpack.errors import quote
-from lexpack.storage.drafts import publishing
-from lexpack.vocab.stored import write_vocabulary
 
 FORMATS = ["lexpack", "allennlp", "lines", "pickle", "gensim"]
 AWKWARD = [" ", "", "a\nb", "\n", "a\r", "\ra", "\r\n", "a\tb", "\x85", "\u2028", "\0", "\ufeff"]
@@ -54,7 +52,7 @@ def test_an_awkward_token_keeps_its_id_or_is_named(tmp_path, format):
         if token in REFUSED.get(format, ()):
             with pytest.raises(InputError) as refusal:
                 vocab.save(path, format)
-            assert quote(token) in str(refusal.value)
+            assert repr(token) in str(refusal.value)
             assert not path.exists()
         else:
             vocab.save(path, format)
@@ -101,8 +99,7 @@ def test_reads_a_json_object_of_ids(tmp_path):
 def test_a_stored_vocabulary_keeps_any_namespace_and_checks_each_when_used(tmp_path):
     names = ["tokens", "Tokens", "../标签", "-2d-", ""]
     vocab = Vocabulary.from_tokens(dict.fromkeys(names, DOCUMENTS)).extended(padded(*AWKWARD))
-    with publishing(tmp_path / "data", "dataset", overwrite=False) as draft:
-        draft.commit({}, write_vocabulary(draft.folder, vocab))
+    lexpack.build(["a"], tmp_path / "data", vocab=vocab)
     again = pickle.loads(pickle.dumps(Vocabulary.load(tmp_path / "data")))
     assert list(again) == names
     assert facts(again) == facts(vocab)

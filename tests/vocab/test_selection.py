@@ -9,6 +9,7 @@ from gensim.corpora import Dictionary
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import lexpack
 from lexpack import InputError, Lexicon, Vocabulary
 from lexpack.vocab.rules import rules_for
 from lexpack.vocab.selection import Counts, select
@@ -265,10 +266,10 @@ def test_refuses_what_is_not_lists_of_tokens(documents):
         Vocabulary.from_tokens(documents)
 
 
-def test_rules_change_their_json_with_any_word():
+def test_settings_change_with_any_word():
     many = [str(n) for n in range(50)]
     same, shuffled, other = (
-        rules_for("tokens", {"stop_words": each}).to_json() for each in (many, many[::-1], many[1:])
+        lexpack.build(["a"], stop_words=each).settings for each in (many, many[::-1], many[1:])
     )
     assert same == shuffled != other
 

@@ -3,14 +3,20 @@
 import csv
 import io
 import itertools
+import unicodedata
 
 import numpy as np
+import pyarrow as pa
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from lexpack import InputError
 from lexpack.runtime.spans import gather
 from lexpack.sources import scanner
+from lexpack.sources.duplicates import hash_texts
 from lexpack.sources.formats.csv import Dialect
+from lexpack.sources.splits import open_source
 
 EDGE_BYTES = b"a\x7f\x80\x8f\x90\x9f\xa0\xbf\xc0\xc1\xc2\xdf\xe0\xe1\xed\xef\xf0\xf1\xf4\xf5\xff"
 
@@ -79,3 +85,31 @@ def test_records_are_those_that_the_csv_module_wrote(rows, separator, quote, esc
     csv.writer(out, delimiter=separator, quoting=quoting, **marks).writerows(rows)
     records = Dialect(separator, quote, escape).parse(as_array(out.getvalue().encode()))
     assert [records.fields(row) for row in range(len(records.states))] == rows
+
+
+@given(st.lists(st.text("aAb 哈ßﬁ\u3000é😀", max_size=6), min_size=2, max_size=30))
+def test_hashes_are_equal_just_where_the_folded_trigrams_are(texts):
+    def model(text):
+        folded = "^^" + "".join(unicodedata.normalize("NFKD", text).casefold().split()) + "$$"
+        return frozenset(folded[at : at + 3] for at in range(len(folded) - 2))
+
+    hashes = hash_texts(pa.array(texts), np.zeros(len(texts), np.uint64)).tolist()
+    models = list(map(model, texts))
+    assert list(map(hashes.index, hashes)) == list(map(models.index, models))
+
+
+def test_a_generator_is_read_once_and_whole():
+    split = open_source(str(number) for number in range(1000)).splits["train"]
+    texts = [
+        text for block in split.blocks(99) for text in block.read().columns["text"].to_pylist()
+    ]
+    assert texts == list(map(str, range(1000)))
+    with pytest.raises(InputError, match="read already"):
+        next(split.blocks(99))
+
+
+def test_errors_still_name_the_line(write):
+    path = write("a.txt", "".join(f"text {at}\t{at % 2}\n\n" for at in range(20)))
+    rows = next(open_source(path, dev=0.5).splits["dev"].blocks(999)).read()
+    number = int(rows.columns["text"][3].as_py().split()[1])
+    assert rows.origin.locate(3) == f"{path}, line {2 * number + 1}"
