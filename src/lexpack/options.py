@@ -91,7 +91,7 @@ class LayoutOptions(TypedDict, total=False):
         PerSplit[str], Option("The character around quoted fields, or '' for none.", str, "STRING")
     ]
     escape: Annotated[
-        PerSplit[str], Option("The character that makes a quote or separator text.", str, "STRING")
+        PerSplit[str], Option("A quote or separator after this character is text.", str, "STRING")
     ]
     header: Annotated[PerSplit[bool], Option("Whether the first row names the columns.", bool)]
     sheet: Annotated[PerSplit[str], Option("The sheet of a workbook.", str, "NAME")]
@@ -131,7 +131,7 @@ class ReadOptions(LayoutOptions, total=False):
         Option("For labels that differ only by letter case.", str, choices=("merge", "keep")),
     ]
     first_class: Annotated[
-        int | None, Option("The label of the class list's first line.", int, "0|1", choices=(0, 1))
+        int | None, Option("Whether labels count classes from 0 or 1.", int, "0|1", choices=(0, 1))
     ]
     skip_bad_rows: Annotated[
         bool, Option("Leave out and count malformed rows instead of stopping.", bool)
@@ -193,7 +193,11 @@ class VocabOptions(TypedDict, total=False):
     ]
     pretrained_mode: Annotated[
         PerNamespace[str],
-        Option("Keep its words however rare, or no others.", str, choices=("rescue", "restrict")),
+        Option(
+            "rescue keeps its words even if rare; restrict keeps only those.",
+            str,
+            choices=("rescue", "restrict"),
+        ),
     ]
     add_pretrained: Annotated[
         PerNamespace[int], Option("Append its first N words, or all for -1.", int, "N", least=-1)

@@ -179,3 +179,27 @@ def test_blank_lines_are_passed_over_up_to_a_limit(tmp_path):
     path.write_bytes(gzip.compress(blank + rows))
     with pytest.raises(InputError, match="over 1 MB of blank lines"):
         lexpack.build(path)
+
+
+@pytest.mark.skipif(os.name == "nt", reason="limits the number of open files")
+def test_a_shard_of_many_spilled_blocks_needs_few_open_files(tmp_path, shrink):
+    import resource
+
+    shrink(thread_block=40, held_ids=0)
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(
+        resource.RLIMIT_NOFILE, (len(list(Path("/dev/fd").iterdir())) + 100, limits[1])
+    )
+    try:
+        assert len(lexpack.build([f"text {at}" for at in range(900)], tmp_path)["train"]) == 900
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+
+
+def test_a_failed_build_keeps_a_version_whose_manifest_is_missing(tmp_path):
+    lexpack.build(SAMPLE, tmp_path / "out")
+    (tmp_path / "out" / "manifest.json").rename(tmp_path / "kept")
+    with pytest.raises(ZeroDivisionError):
+        lexpack.build(["a"], tmp_path / "out", tokenizer=lambda text: 1 / 0)
+    (tmp_path / "kept").rename(tmp_path / "out" / "manifest.json")
+    lexpack.load(tmp_path / "out").verify()

@@ -134,3 +134,8 @@ def test_settings_that_failed_to_download_are_not_taken_as_absent(tmp_path, monk
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", flaky)
     with pytest.raises(lexpack.InputError, match="no connection"):
         lexpack.build(["a"], tokenizer="hf:some/model")
+
+
+def test_settings_apply_to_a_vocab_txt_of_any_model_type(tmp_path):
+    files = {"config": {"model_type": "visual_bert"}, "tokenizer_config": {"do_lower_case": True}}
+    assert_as_auto_tokenizer(model_folder(tmp_path, files), TEXTS)

@@ -5,6 +5,7 @@ import random
 import shutil
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 import lexpack
@@ -114,3 +115,21 @@ def test_a_model_that_records_no_source_holds_no_rows_out():
     model = Classifier.load(Path(__file__).parents[1] / "project" / "format-1" / "fasttext")
     with pytest.raises(InputError, match="does not record"):
         model.evaluate(ROWS, test=0.1)
+
+
+def test_another_sheet_of_the_training_workbook_is_other_data(tmp_path):
+    with pd.ExcelWriter(path := tmp_path / "rows.xlsx") as book:
+        for name, rows in (("old", ROWS[:500]), ("new", ROWS[500:])):
+            pd.DataFrame(rows, columns=["text", "label"]).to_excel(
+                book, sheet_name=name, index=False
+            )
+    model = Classifier.train(path, sheet="old")
+    assert model.evaluate(path, sheet="new").rows == 100
+    with pytest.raises(InputError, match="trained on these rows"):
+        model.evaluate(path)
+
+
+def test_whole_numbers_match_however_they_were_written():
+    rows = [("low", "1.0"), ("middle", "1.5"), ("high", "2.0")]
+    model = Classifier.train(rows * 5, label=1)
+    assert model.evaluate(rows[::2]).accuracy == 1

@@ -72,6 +72,7 @@ def test_generators_of_texts_tokens_and_label_lists(read, make):
     [
         (ROWS, {"dev": 10}, "give a share"),
         (ROWS, {"dev": 0.5, "test": 0.5}, "no rows for train"),
+        (ROWS, {"dev": {"train": 0.1}}, "not a dict"),
         (ROWS, {"dev": 0.001}, "takes none"),
         (ROWS, {"dev": 0.1, "seed": -1}, "seed"),
         ({"train": ROWS, "dev": ROWS}, {"dev": 0.1}, "has a dev split already"),

@@ -180,7 +180,7 @@ class Batches:
             part = widths[starts[shard] : starts[shard + 1]]
             for column in finder.columns:
                 if column.kind == "tokens":
-                    np.maximum(part, finder.cells(shard)[column.name].lengths(), out=part)
+                    np.maximum(part, finder.column_ids(shard)[column.name].lengths(), out=part)
         return np.minimum(widths, min(self._padder.limit, 2**31 - 1), out=widths)
 
     def _plan(self, epoch: int, seed: int | None = None) -> Epoch:
@@ -200,7 +200,7 @@ class Batches:
         return range(start, total if self._order.shuffle else total - self._rank, self._world_size)
 
     def _loop(self, worker: Any, epoch: int, start: int) -> Iterator[Batch]:
-        plan, record, pad = self._plan(epoch), self._position.record, self._padder
+        plan, position, pad = self._plan(epoch), self._position, self._padder
         total = len(plan)
         steps = self._steps(start, total)
         if worker is not None:
@@ -213,7 +213,7 @@ class Batches:
             cursors = np.minimum(rounds + self._world_size, total).tolist()
             found = self._corpus.finder.find(rows)
             for batch, cursor in zip(pad(found, bounds), cursors, strict=True):
-                if record.epoch == epoch:
+                if (record := position.record).epoch == epoch:
                     record.cursor = cursor
                 yield batch
         self._position.finish(worker, epoch)

@@ -137,16 +137,16 @@ def _spans(column: Column, layouts: Array, starts: Array, rows: Array, shards: A
     return spans
 
 
-def find_rows(cells: Mapping[Column, ColumnIds], rows: Array) -> Found:
+def find_rows(column_ids: Mapping[Column, ColumnIds], rows: Array) -> Found:
     """Find rows in columns that are not in shards. The positions and offsets are trusted."""
     zeros = np.zeros(max(len(rows), 1), np.int64)
     spans = {
         column.name: _spans(column, np.array([each.layout(column)]), zeros, rows, zeros)
-        for column, each in cells.items()
+        for column, each in column_ids.items()
     }
 
     def refuse(column: Column) -> NoReturn:
-        highest = cells[column].ids.max()  # This also keeps the arrays alive.
+        highest = column_ids[column].ids.max()  # This also keeps the arrays alive.
         raise InputError(f"{column.name} has the id {highest}, but only {column.size} exist.")
 
     return Found(rows, spans, refuse)
@@ -158,18 +158,18 @@ class RowFinder:
     def __init__(self, shards: Shards, columns: tuple[Column, ...]) -> None:
         self.shards = shards
         self.columns = columns
-        self._cells: dict[int, dict[str, ColumnIds]] = {}
+        self._column_ids: dict[int, dict[str, ColumnIds]] = {}
         self._layouts = np.zeros((len(columns), len(shards), 5), np.int64)
         self._is_open = np.zeros(len(shards), bool)
 
-    def cells(self, shard: int) -> dict[str, ColumnIds]:
+    def column_ids(self, shard: int) -> dict[str, ColumnIds]:
         """Return a shard's columns, whose lengths agree. Their ids have not been checked."""
         if not self._is_open[shard]:
             # setdefault: threads that race must all note the addresses of the arrays that are kept.
-            cells = self._cells.setdefault(shard, self._read(shard))
-            self._layouts[:, shard] = [cells[each.name].layout(each) for each in self.columns]
+            column_ids = self._column_ids.setdefault(shard, self._read(shard))
+            self._layouts[:, shard] = [column_ids[each.name].layout(each) for each in self.columns]
             self._is_open[shard] = True
-        return self._cells[shard]
+        return self._column_ids[shard]
 
     def find(self, rows: Array) -> Found:
         """Look up int64 positions, all of which the caller knows to be in the corpus."""
@@ -177,7 +177,7 @@ class RowFinder:
         _find_shards(starts, rows, shards)
         if not self._is_open.all():
             for shard in set(shards[~self._is_open[shards]].tolist()):
-                self.cells(shard)
+                self.column_ids(shard)
         spans = {
             column.name: _spans(column, layouts, starts, rows, shards)
             for column, layouts in zip(self.columns, self._layouts, strict=True)
@@ -186,7 +186,7 @@ class RowFinder:
 
     def check_ids(self, shard: int, column: Column) -> None:
         """Read a column of a shard, and refuse an id that its vocabulary does not have."""
-        ids = self.cells(shard)[column.name].ids
+        ids = self.column_ids(shard)[column.name].ids
         if len(ids) and int(ids.max()) >= column.size:
             raise self.shards.damaged(shard, f"{column.name} has an id of {column.size} or more")
 
@@ -197,15 +197,19 @@ class RowFinder:
 
     def _read(self, shard: int) -> dict[str, ColumnIds]:
         batch = self.shards[shard]
-        cells = {each.name: ColumnIds.of(batch.column(each.name), each) for each in self.columns}
+        column_ids = {
+            each.name: ColumnIds.of(batch.column(each.name), each) for each in self.columns
+        }
         margins = {each.name: each.head + each.tail for each in self.columns}
         for column in self.columns:
-            own, fits = cells[column.name], True
+            own, fits = column_ids[column.name], True
             if column.kind == "tokens" and margins[column.name]:
                 fits = not (own.lengths() < margins[column.name]).any()
             elif column.follows is not None:
                 untagged = margins[column.follows] if column.kind == "tags" else 0
-                fits = np.array_equal(own.lengths() + untagged, cells[column.follows].lengths())
+                fits = np.array_equal(
+                    own.lengths() + untagged, column_ids[column.follows].lengths()
+                )
             if not fits:
                 raise self.shards.damaged(shard, f"{column.name} has a wrong length")
-        return cells
+        return column_ids

@@ -18,9 +18,9 @@ Reader = Callable[[int], Any]
 _INT64 = np.dtype(np.int64)
 
 
-def reader_of(cells: ColumnIds, column: Column, text: Column) -> Reader:
+def reader_of(column_ids: ColumnIds, column: Column, text: Column) -> Reader:
     """Return a function that copies one row's value. `text` is the column that `column` follows."""
-    ids, offsets, token_offsets = cells
+    ids, offsets, token_offsets = column_ids
     if offsets is None:
         return ids.item
     ends = offsets.data  # A memoryview gives Python ints several times faster than an array.
@@ -42,13 +42,15 @@ def reader_of(cells: ColumnIds, column: Column, text: Column) -> Reader:
     return characters if column.kind == "characters" else listed
 
 
-def cells_of(items: Sequence[Item], columns: Mapping[str, Column]) -> dict[Column, ColumnIds]:
+def columns_of_items(
+    items: Sequence[Item], columns: Mapping[str, Column]
+) -> dict[Column, ColumnIds]:
     """Join rows. A column that the first one lacks is left out, as `Trainer` removes some."""
     if isinstance(items, Mapping) or len(items) == 0 or not isinstance(items[0], Mapping):
         raise InputError(
             "collate takes a list of one or more rows, such as [corpus[0], corpus[1]]."
         )
-    cells = {}
+    column_ids = {}
     for name, column in columns.items():
         if name not in items[0]:
             continue
@@ -65,10 +67,10 @@ def cells_of(items: Sequence[Item], columns: Mapping[str, Column]) -> dict[Colum
             if column.kind == "tags":
                 text = columns[column.follows]
                 values = [tags[text.head : len(tags) - text.tail] for tags in values]
-        cells[column] = _joined(values, column)
-    if not cells:
+        column_ids[column] = _joined(values, column)
+    if not column_ids:
         raise InputError(f"The rows have none of this corpus's columns: {', '.join(columns)}.")
-    return cells
+    return column_ids
 
 
 def _joined(values: list[Any], column: Column) -> ColumnIds:

@@ -38,7 +38,7 @@ def fill_tokens(
     At width 3 with pad 0, the rows [5, 6] and [1, 2, 3, 4] give [5, 6, 0] and [1, 2, 3], with the
     masks [1, 1, 0] and [1, 1, 1]. Its speed is bound by writing 16 bytes for each cell.
     """
-    width, signs = out.shape[1], 0
+    width, signs = out.shape[1], 0  # `signs` turns negative if any id is `size` or more.
     for row in range(len(out)):
         ahead = np.uint64(min(first + row + _ROWS_AHEAD, len(spans) - 1))
         coming = array_at(spans[ahead, ADDRESS], 0, dtype)

@@ -209,27 +209,29 @@ def _multi_hot(stream: _Stream, found: Found, column: Column) -> _Stream:
 def pad(batch: pa.RecordBatch, columns: Collection[Column], **options: Unpack[PadOptions]) -> Batch:
     """Pad all the rows of a valid record batch. Of `columns`, those that it has are used."""
     names = batch.schema.names
-    cells = {
+    column_ids = {
         each: ColumnIds.of(batch.column(each.name), each) for each in columns if each.name in names
     }
-    return pad_cells(cells, batch.num_rows, **options)
+    return pad_columns(column_ids, batch.num_rows, **options)
 
 
-def pad_cells(
-    cells: Mapping[Column, ColumnIds], count: int, **options: Unpack[PadOptions]
+def pad_columns(
+    column_ids: Mapping[Column, ColumnIds], count: int, **options: Unpack[PadOptions]
 ) -> Batch:
     """Pad all `count` rows of some columns."""
-    return next(Padder(tuple(cells), **options)(find_rows(cells, np.arange(count)), (0, count)))
+    return next(
+        Padder(tuple(column_ids), **options)(find_rows(column_ids, np.arange(count)), (0, count))
+    )
 
 
 def pad_by_length(
     ids: Ragged, column: Column, max_tokens: int, **options: Unpack[PadOptions]
 ) -> Iterator[Batch]:
     """Pad rows of tokens into batches of similar length. `include=["rows"]` says which is which."""
-    cells = ColumnIds(ids.values.astype(narrowest(column.size)), ids.offsets.astype(np.int32))
+    column_ids = ColumnIds(ids.values.astype(narrowest(column.size)), ids.offsets.astype(np.int32))
     padder = Padder((column,), **options)
-    widths = cells.lengths().clip(1, min(padder.limit, 2**31 - 1))
+    widths = column_ids.lengths().clip(1, min(padder.limit, 2**31 - 1))
     order = Order(None, shuffle=False, bucket=True, max_tokens=max_tokens, drop_last=False)
     plan = order.plan(len(widths), lambda: widths, 0, 0)
     rows, bounds = plan.select(np.arange(len(plan)))
-    return padder(find_rows({column: cells}, rows), bounds)
+    return padder(find_rows({column: column_ids}, rows), bounds)

@@ -100,6 +100,10 @@ def _in_memory(
 
 
 def _on_disk(recipe: Recipe, workers: Workers, root: Path, overwrite: bool) -> Dataset:
+    """Reuse a stored build with equal fingerprints. Otherwise build, and publish the result.
+
+    Without `overwrite`, the result may replace a stored dataset only if it has the same rows.
+    """
     origin = {"settings": recipe.settings(), "sources": fingerprints(recipe.source, workers)}
     # A read-only folder cannot be locked, but what it holds can be reused.
     if (root / MANIFEST).exists() and not os.access(root, os.W_OK):
@@ -132,7 +136,7 @@ def store_batches(
             )
             return {"train": (like["train"].columns, list(files))}
 
-        protected = None if overwrite else _earlier(root, origin, overwrite)
+        protected = None if overwrite else _earlier(root, origin, overwrite=False)
         _publish(like.encoder, write, draft, origin, protected)
 
 
@@ -165,7 +169,7 @@ def _is_reusable(earlier: Stored, recipe: Recipe) -> bool:
 
 
 def _was_asked_alike(earlier: Stored, recipe: Recipe) -> bool:
-    """Tell whether a dataset that has no stored reading was built with the same options."""
+    """Tell whether a dataset of lexpack 0.1.0, with no reading, was built with these options."""
     if "reading" in earlier.content or not (recipe.is_repeatable and earlier.content["sources"]):
         return False
     before = {"encoding": "utf-8", **Dataset.open(earlier).reading}
@@ -192,7 +196,7 @@ def _publish(
         splits = write()
     entries = [*(entry for _, shards in splits.values() for entry in shards), *saving.result()]
     content = {**describe(encoder.columns, splits), **origin, "reading": encoder.reading}
-    if protected and _substance(protected) != _substance(draft.preview(content, entries)):
+    if protected and _comparable(protected) != _comparable(draft.preview(content, entries)):
         changes = reading_changes(protected.content, content)
         raise _conflict(protected.root, changes or ["the rows or their tokens have changed"])
     has_reading = protected and "reading" in protected.content
@@ -201,7 +205,7 @@ def _publish(
     return draft.commit(content, entries)
 
 
-def _substance(stored: Stored) -> tuple[Any, ...]:
+def _comparable(stored: Stored) -> tuple[Any, ...]:
     """Return a dataset's rows and its other files, apart from how they were read and sharded."""
     splits = {name: corpus.shards for name, corpus in Dataset.open(stored).items()}
     rows = {name: pa.Table.from_batches(each, each.schema) for name, each in splits.items()}

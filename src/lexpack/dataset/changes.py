@@ -25,7 +25,7 @@ _Part = tuple[str, Path, int]
 def fingerprints(source: Source, workers: Workers) -> dict[str, Any] | None:
     """Return the size and content hash of each source file, or None if any rows are in memory.
 
-    An unchanged time is never trusted.
+    Files are always hashed. Their timestamps are not trusted.
     """
     if source.files is None:
         return None

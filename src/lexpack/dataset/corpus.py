@@ -16,9 +16,9 @@ from numpy.typing import ArrayLike
 import lexpack
 from lexpack.batching.batches import Batches
 from lexpack.batching.finder import ColumnIds, RowFinder
-from lexpack.batching.items import Item, Reader, cells_of, reader_of
+from lexpack.batching.items import Item, Reader, columns_of_items, reader_of
 from lexpack.batching.order import Order
-from lexpack.batching.padding import Batch, PadOptions, pad_cells, whole_or_none
+from lexpack.batching.padding import Batch, PadOptions, pad_columns, whole_or_none
 from lexpack.errors import InputError, check_choice
 from lexpack.runtime.buffers import Array, Ragged, number_array
 from lexpack.schema import Column
@@ -74,11 +74,11 @@ class Corpus(Sequence[Item]):
             return json_checksum([stored.files[name].checksum for name in self.shards.names])
         digests = {name: [xxhash.xxh3_128() for _ in range(3)] for name in self._named}
         for shard in range(len(self.shards)):
-            for name, cells in self.finder.cells(shard).items():
-                digests[name][0].update(cells.ids.data)
-                digests[name][1].update(cells.lengths().data)
-                if cells.token_offsets is not None:
-                    digests[name][2].update(np.diff(cells.token_offsets).data)
+            for name, column_ids in self.finder.column_ids(shard).items():
+                digests[name][0].update(column_ids.ids.data)
+                digests[name][1].update(column_ids.lengths().data)
+                if column_ids.token_offsets is not None:
+                    digests[name][2].update(np.diff(column_ids.token_offsets).data)
         return json_checksum(
             {name: [each.hexdigest() for each in digests[name]] for name in digests}
         )
@@ -140,7 +140,9 @@ class Corpus(Sequence[Item]):
     def lengths(self, column: str = "input_ids") -> Array:
         """Return the number of tokens in each row, before truncation, as int64. It reads no ids."""
         check_choice("column", column, self._named)
-        parts = [self.finder.cells(shard)[column].lengths() for shard in range(len(self.shards))]
+        parts = [
+            self.finder.column_ids(shard)[column].lengths() for shard in range(len(self.shards))
+        ]
         return np.concatenate([np.zeros(0, np.int64), *parts])
 
     def take(self, rows: ArrayLike) -> "Corpus":
@@ -167,7 +169,7 @@ class Corpus(Sequence[Item]):
         if "rows" in options.get("include", ()):
             raise InputError("collate cannot include rows: it is not told their positions.")
         options.setdefault("device", "cpu")
-        return pad_cells(cells_of(rows, self._named), len(rows), **options)
+        return pad_columns(columns_of_items(rows, self._named), len(rows), **options)
 
     def batches(
         self,
@@ -243,7 +245,7 @@ class Corpus(Sequence[Item]):
 
     def _checked(self, shard: int, name: str) -> ColumnIds:
         self.finder.check_ids(shard, self._named[name])
-        return self.finder.cells(shard)[name]
+        return self.finder.column_ids(shard)[name]
 
     def _open(self, shard: int) -> list[tuple[str, Reader]]:
         """Check all of a shard's ids, so that reading a row need not."""

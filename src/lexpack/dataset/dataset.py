@@ -48,8 +48,8 @@ class Dataset(Mapping[str, Corpus]):
         settings: what it was built with.
         reading: how its source was read, as keywords. `build(source, **data.reading)` guesses
             nothing.
-        sources: the size and checksum of each source file. None if it was built in memory, or
-            from rows in memory.
+        sources: the size and checksum of each source file. None if rows came from memory,
+            or if `build` was called without `out`.
     """
 
     def __init__(

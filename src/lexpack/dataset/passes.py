@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from lexpack.dataset.encoder import Encoder
 from lexpack.dataset.recipe import Recipe
 from lexpack.dataset.tallies import Tallies
-from lexpack.dataset.tasks import Held, Scanner, ShardJob, make_shard
+from lexpack.dataset.tasks import Held, ScanTask, ShardJob, make_shard
 from lexpack.dataset.workers import Workers
 from lexpack.encoding.interned import select_types
 from lexpack.errors import InputError
@@ -96,7 +96,7 @@ class Passes:
         by_row = frozenset(
             key for key, rules in recipe.rules.items() if rules.needs_document_counts
         )
-        scanner = Scanner(recipe.fields, self._planned(name), name in recipe.counted, by_row)
+        scanner = ScanTask(recipe.fields, self._planned(name), name in recipe.counted, by_row)
         jobs = map(self._with_spill, split.blocks(self._workers.block_bytes(split.size)))
         rows = skipped = 0
         with (

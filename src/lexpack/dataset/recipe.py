@@ -175,12 +175,14 @@ def _rules(
         if isinstance(field.loaded, Pretrained):
             _refuse_rules(rules[namespace], "an hf: tokenizer brings its own vocabulary")
         elif namespace in given and not extend:
-            rules[namespace] = _unmet(rules[namespace], given[namespace])
-            _refuse_rules(rules[namespace], f"vocab is used as it is, unless {option('extend')}")
+            rules[namespace] = _without_satisfied_rules(rules[namespace], given[namespace])
+            _refuse_rules(
+                rules[namespace], f"vocab is used as it is, unless you give {option('extend')}"
+            )
     return rules
 
 
-def _unmet(rules: Rules, given: Lexicon) -> Rules:
+def _without_satisfied_rules(rules: Rules, given: Lexicon) -> Rules:
     """Drop a size limit and a place for the specials that the given lexicon already keeps to."""
     size = len(given) - 2
     if rules.max_size is not None and size <= rules.max_size:
@@ -261,7 +263,7 @@ def replay_of(encoder: Encoder) -> Replay:
 
 
 def _is_plain(encoder: Encoder) -> bool:
-    """Tell whether `text`, `label` and `tags` can stand for an encoder's fields."""
+    """Tell whether an encoder was built without `fields`, or with only the usual ones."""
     return "text" in encoder.reading or list(encoder.fields) in (["text"], ["text", "label"])
 
 

@@ -10,7 +10,7 @@ from lexpack.dataset.recipe import Recipe
 from lexpack.dataset.tasks import Scanned, TypeCounts
 from lexpack.encoding.columns import Numberer, Numbering
 from lexpack.encoding.fields import Target, Text
-from lexpack.encoding.labels import counted_from, number_labels
+from lexpack.encoding.labels import first_class_of, number_labels
 from lexpack.encoding.pretrained import Pretrained
 from lexpack.runtime.buffers import Array, Ragged
 from lexpack.runtime.interner import Interner
@@ -136,11 +136,12 @@ class Tallies:
         targets = [
             c.name for cs in recipe.columns.values() for c in cs if c.name in ("labels", "tags")
         ]
-        is_main = min(targets) in (column.name for column in columns)
+        main = "labels" if "labels" in targets else "tags"
+        is_main = any(column.name == main for column in columns)
         sightings = [seen for group in groups for seen in group]
         classes = recipe.source.classes if is_main else None
         if classes and classes.first is None:
-            classes = replace(classes, first=counted_from(sightings, classes))
+            classes = replace(classes, first=first_class_of(sightings, classes))
             self.reading |= {} if classes.first is None else {"first_class": classes.first}
         lexicon, ids = number_labels(
             sightings,

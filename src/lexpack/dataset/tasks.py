@@ -68,7 +68,7 @@ class Scanned(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Scanner:
+class ScanTask:
     """Scans the blocks of one split.
 
     Attributes:

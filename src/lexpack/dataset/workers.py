@@ -41,7 +41,7 @@ class Workers:
         return closing(map_ordered(self.executor, task, jobs, *cluster))  # type: ignore[type-var]
 
     def _cluster_queue(self) -> int:
-        """Ask each time, since workers may join during the build. A queue also draws them in."""
+        """Ask each time, since workers may join during the build. A queue makes a cluster grow."""
         return max(2 * sum(map(int, self.client.nthreads().values())) + 1, _LEAST_CLUSTER_QUEUE)
 
     def _stop_on_cluster(self, futures: Collection[Future[Any]]) -> None:

@@ -1,1 +1,1 @@
-"""Text to ids: tokenizers, interning, fields and the `Encoder`."""
+"""Text to ids: tokenizers, fields and labels."""

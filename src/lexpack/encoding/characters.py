@@ -16,7 +16,7 @@ import pyarrow as pa
 
 from lexpack.runtime.buffers import Array, read_only, string_array, string_bytes
 from lexpack.runtime.jit import inline, kernel
-from lexpack.runtime.spans import CODE_POINTS, decode
+from lexpack.runtime.spans import CODE_POINTS, code_point_at
 
 _RANGES = re.compile(r"(?:[0-9A-F]{1,6}(?:-[0-9A-F]{1,6})?(?: |\Z))*")
 
@@ -115,7 +115,7 @@ def _append(code: int, out: Any, used: int) -> int:
 @inline
 def _cased_follows(data: Any, position: int, end: int, cases: Any) -> bool:
     while position < end:
-        code, width = decode(data, position)
+        code, width = code_point_at(data, position)
         if not cases[code] & _IGNORABLE:
             return bool(cases[code] & _CASED)
         position += width
@@ -127,7 +127,7 @@ def lower_span(data: Any, position: int, end: int, cases: Any, out: Any, used: i
     """Write `data[position:end]` in lower case at `out[used:]`, and return where it ends."""
     after_cased = False
     while position < end:
-        code, width = decode(data, position)
+        code, width = code_point_at(data, position)
         position += width
         lowered = np.int64(code) + (cases[code] >> 2)
         if code == _SIGMA and after_cased and not _cased_follows(data, position, end, cases):

@@ -68,14 +68,15 @@ def _applied(
         settings |= files.get(_SPECIALS, {})
     family = _family(name, settings, files.get(_CONFIG, {}), has_definition=definition is not None)
     settings = {**_DEFAULT_TOKENS.get(family, {}), **settings}
+    takes_settings = definition is None or not family
     if definition is None:
         if tokens is None:
             raise InputError(f"{name} has neither a tokenizer.json nor a vocab.txt.")
         definition = _wordpiece(name, tokens, {**_BERT_TOKENS, **settings})
-    is_rebuilt = family in _DEFAULT_TOKENS and "continuing_subword_prefix" in definition["model"]
+    is_rebuilt = family in _DEFAULT_TOKENS and "max_input_chars_per_word" in definition["model"]
     if is_rebuilt:
         _rebuild_bert(definition, settings)
-    elif not family and (definition.get("normalizer") or {}).get("type") == "BertNormalizer":
+    elif takes_settings and (definition.get("normalizer") or {}).get("type") == "BertNormalizer":
         definition["normalizer"] |= _normalizer_settings(settings)
     elif family == "bytes" and definition["pre_tokenizer"]["type"] == "ByteLevel":
         definition["pre_tokenizer"]["add_prefix_space"] = bool(settings.get("add_prefix_space"))

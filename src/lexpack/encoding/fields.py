@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 from lexpack.encoding.hub import find_definition
 from lexpack.encoding.pretrained import Pretrained, from_json
-from lexpack.encoding.tokenizers import CALLABLE, RULES, Function, Tokenizer
+from lexpack.encoding.tokenizers import CALLABLE, RULE_TOKENIZERS, Function, Tokenizer
 from lexpack.errors import InputError, check_choice, quote
 from lexpack.options import ColumnKey, column_keys
 from lexpack.schema import Column
@@ -65,7 +65,7 @@ class Text:
             return Tokenizer(CALLABLE, bool(self.lowercase), tokenizer)
         if isinstance(tokenizer, str) and tokenizer.startswith("hf:"):
             return from_json(find_definition(tokenizer.removeprefix("hf:")), self.lowercase)
-        check_choice("tokenizer", tokenizer, (*RULES, "jieba", "hf:NAME_OR_PATH"))
+        check_choice("tokenizer", tokenizer, (*RULE_TOKENIZERS, "jieba", "hf:NAME_OR_PATH"))
         return Tokenizer(tokenizer, bool(self.lowercase))
 
     def in_column(self, column: ColumnKey | Sequence[ColumnKey] | None) -> "Text":

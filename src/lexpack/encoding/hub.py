@@ -16,7 +16,7 @@ _Fetch = Callable[[str], Path | None]
 def find_definition(name: str) -> bytes:
     """Return the JSON for a hub name, a model folder, a `tokenizer.json` or a BERT `vocab.txt`.
 
-    A model's other files are applied to it, as `AutoTokenizer` applies them.
+    For a folder or a hub name, the settings files are applied too, as `AutoTokenizer` applies them.
     """
     path = local_path(name)
     if path.is_file():
@@ -34,7 +34,7 @@ def _from_hub(name: str) -> bytes:
 
 
 def _assembled(name: str, fetch: _Fetch) -> bytes:
-    # The settings come first. So where the cache has the tokenizer, it has its settings too.
+    # The settings come first, so that a dropped connection never leaves only the tokenizer cached.
     settings = {file: _object(path) for file in SETTINGS_FILES if (path := fetch(file))}
     if path := fetch("tokenizer.json"):
         return definition_of(name, _object(path), None, settings)
@@ -53,7 +53,7 @@ def _object(path: Path) -> dict[str, Any]:
     try:
         return dict(json.loads(path.read_bytes()))
     except (TypeError, ValueError) as error:
-        raise InputError(f"{path} is not a whole {path.name}: {error}") from error
+        raise InputError(f"{path} is not a valid JSON object: {error}") from error
 
 
 class _Repository:

@@ -113,7 +113,7 @@ def _refuse_several(
             )
 
 
-def counted_from(sightings: Sequence[Sighting], classes: ClassList) -> int | None:
+def first_class_of(sightings: Sequence[Sighting], classes: ClassList) -> int | None:
     """Return the label that stands for a class list's first name, or None if labels are names."""
     if classes.first is not None:
         return classes.first
@@ -139,6 +139,7 @@ def counted_from(sightings: Sequence[Sighting], classes: ClassList) -> int | Non
             "from 0 or from 1.",
             [{"first_class": first} for first in fitting],
         )
+    # Either a few rows fit both ways, or no way fits. Then the likelier one words the error.
     return 0 if 0 in found or fitting or len(found) <= count else 1
 
 

@@ -14,7 +14,7 @@ from lexpack.encoding.characters import case_table, lower_span
 from lexpack.encoding.columns import Numberer
 from lexpack.encoding.pretrained import Pretrained
 from lexpack.encoding.splitter import split_span
-from lexpack.encoding.tokenizers import RULES, Tokenizer
+from lexpack.encoding.tokenizers import RULE_TOKENIZERS, Tokenizer
 from lexpack.encoding.wordpiece import match_span
 from lexpack.runtime.buffers import Array
 from lexpack.runtime.interner import find_span
@@ -39,7 +39,7 @@ def single_encoder(numberer: Numberer) -> Single:
     if isinstance(tokenizer, Pretrained) and tokenizer.wordpiece is not None:
         encode = _encode_wordpiece
         fixed = (around, *tokenizer.wordpiece.splitter.rules, *tokenizer.wordpiece.model[1:])
-    elif isinstance(tokenizer, Tokenizer) and tokenizer.name in RULES:
+    elif isinstance(tokenizer, Tokenizer) and tokenizer.name in RULE_TOKENIZERS:
         cases = case_table(tokenizer.characters) if tokenizer.lowercase else None
         encode = _encode_tokens
         fixed = (around, *tokenizer.splitter.rules, cases, numberer.final, *numberer.interner.table)

@@ -12,7 +12,7 @@ from lexpack.encoding.interned import Interned, compact
 from lexpack.runtime.buffers import Array, pooled, string_bytes
 from lexpack.runtime.interner import Interner
 from lexpack.runtime.jit import WINDOW, bytes_between, inline, kernel, trailing_zeros
-from lexpack.runtime.spans import CODE_POINTS, decode, gather
+from lexpack.runtime.spans import CODE_POINTS, code_point_at, gather
 
 # A character whose role is 0 joins its neighbours in a word.
 _BREAKS, _DROPPED = 1, 2
@@ -115,7 +115,7 @@ def split_span(
         while left:
             position = base + trailing_zeros(left)
             left &= left - np.uint64(1)
-            code, width = decode(data, position)
+            code, width = code_point_at(data, position)
             role = roles[code]
             if not role & _BREAKS or position < word:
                 continue
@@ -182,7 +182,7 @@ def _number(
     for row in range(len(bounds) - 1):
         position, end = bounds[row], bounds[row + 1]
         while position < end:
-            code, width = decode(data, position)
+            code, width = code_point_at(data, position)
             if not known[code]:
                 if types == len(starts):
                     return -1

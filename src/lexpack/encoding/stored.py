@@ -10,7 +10,7 @@ from typing import Any
 from lexpack.encoding.characters import Characters
 from lexpack.encoding.fields import Field, Label, MultiLabel, Tags, Text
 from lexpack.encoding.pretrained import Pretrained, from_json
-from lexpack.encoding.tokenizers import CALLABLE, RULES, Function, Tokenizer
+from lexpack.encoding.tokenizers import CALLABLE, RULE_TOKENIZERS, Function, Tokenizer
 from lexpack.errors import InputError, quote
 from lexpack.storage.drafts import write_file
 from lexpack.storage.manifest import FileEntry, Stored
@@ -50,7 +50,7 @@ def write_fields(
         if isinstance(field.loaded, Pretrained):
             file = _definition_file(field.loaded.checksum)
             entries[file] = write_file(folder, file, field.loaded.definition.encode())
-        elif field.loaded.name not in RULES and name not in samples:
+        elif field.loaded.name not in RULE_TOKENIZERS and name not in samples:
             # Made from the vocabulary and not from rows, so that a model carries no training text.
             common = vocab[field.namespace].strings[2:200].to_pylist()
             texts = (*_PROBES, " ".join(common), "".join(common))
@@ -93,7 +93,7 @@ def read_fields(
 def check_samples(field: Text, samples: Mapping[str, Any]) -> None:
     """Refuse a function, or a version of jieba, that gives other tokens than the original did."""
     tokenizer = field.loaded
-    if isinstance(tokenizer, Tokenizer) and tokenizer.name not in RULES:
+    if isinstance(tokenizer, Tokenizer) and tokenizer.name not in RULE_TOKENIZERS:
         tokenizer.call([])  # A missing function or extra has a message of its own.
         for text, expected in samples.items():
             if (found := _outcome(tokenizer, text)) != expected:
@@ -121,7 +121,7 @@ def _field(stored: Stored, type: str, **settings: Any) -> Field:
         if name == Pretrained.name:
             definition = stored.read(_definition_file(settings.pop("definition")))
             settings["tokenizer"] = from_json(definition.to_pybytes())
-        elif name in (*RULES, "jieba", CALLABLE):
+        elif name in (*RULE_TOKENIZERS, "jieba", CALLABLE):
             classes = Characters(**settings.pop("character_classes"))
             settings["tokenizer"] = Tokenizer(name, lowercase, None, classes)
         else:

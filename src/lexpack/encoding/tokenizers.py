@@ -19,7 +19,7 @@ from lexpack.vocab.lexicon import checked_strings
 
 Function = Callable[[str], Iterable[str]]
 
-RULES = ("basic", "char", "word")
+RULE_TOKENIZERS = ("basic", "char", "word")
 CALLABLE = "callable"
 
 # A user's function may not be safe on two threads, and would hold the GIL in any case.
@@ -28,7 +28,7 @@ _ONE_CALLER = threading.RLock()
 
 @dataclass(frozen=True)
 class Tokenizer:
-    """Tokenizes by one of `RULES`, or by calling `function`. Lists of tokens pass through."""
+    """Tokenizes by a rule, or by calling `function`. Lists of tokens pass through."""
 
     name: str
     lowercase: bool = False
@@ -49,7 +49,7 @@ class Tokenizer:
             return intern_strings(texts)
         if self.name == "char" and (pieces := split_code_points(texts)):
             return pieces
-        if self.name in RULES:
+        if self.name in RULE_TOKENIZERS:
             return self.splitter.split(texts)
         return intern_strings(checked_lists(self.call(texts.to_pylist())))
 

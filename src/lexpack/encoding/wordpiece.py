@@ -18,7 +18,7 @@ from lexpack.encoding.splitter import ALONE, MAY_OPEN_LITERAL, SEPARATOR, Splitt
 from lexpack.runtime.buffers import Array, Ragged, offsets_from, string_bytes
 from lexpack.runtime.interner import find_span
 from lexpack.runtime.jit import inline, kernel
-from lexpack.runtime.spans import decode
+from lexpack.runtime.spans import code_point_at
 from lexpack.runtime.threads import in_parallel
 from lexpack.vocab.lexicon import Lexicon
 
@@ -118,7 +118,7 @@ def match_span(
     used: int,
 ) -> int:
     """Write one piece's ids at `ids[used:]` and return how many, or -1 if it is not plain."""
-    code, width = decode(data, start)
+    code, width = code_point_at(data, start)
     if width > 1:  # Most of Chinese: one character, with no case and no parts.
         found = find_span(data, start, end, slots, stored, offsets)
         ids[used] = found if found >= 0 else unk_id

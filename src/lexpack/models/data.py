@@ -17,6 +17,7 @@ from lexpack.options import ModelOptions, as_flags
 from lexpack.runtime.buffers import Array
 from lexpack.runtime.progress import log
 from lexpack.sources.formats.memory import rereadable
+from lexpack.sources.labels import whole_number
 from lexpack.storage.manifest import stored_kind
 from lexpack.storage.paths import local_path
 
@@ -57,8 +58,11 @@ def raw_splits(
 
 def training_name(splits: Splits) -> str:
     """Return the name of the split to learn from: `train`, or the only one."""
-    if len(splits) > 1:
-        check_choice("The training split", "train", splits)
+    if len(splits) > 1 and "train" not in splits:
+        raise InputError(
+            f"There is no split called train, only {quote(list(splits))}. "
+            "Rename the one to learn from."
+        )
     return "train" if "train" in splits else next(iter(splits))
 
 
@@ -79,7 +83,7 @@ def task_of(splits: Splits, seed: int) -> Task:
     if len(names) < 2:
         raise InputError(
             f"A classifier needs two labels or more, and this data has only {quote(names)}. "
-            f"Add rows of another, or name the right column with {option('label')}."
+            f"Add rows with another label, or name the right column with {option('label')}."
         )
     for other in splits.values():
         if other.encoder is not corpus.encoder:
@@ -99,11 +103,16 @@ def scoring_corpus(
     encoder: Encoder,
     provenance: Provenance | None,
 ) -> Corpus:
-    """Return the rows that `evaluate` scores. They are training rows only if that was asked for."""
+    """Return the rows that `evaluate` scores.
+
+    Rows of the training source are refused, unless they were held out or `train` was asked for.
+    Other rows are scored, with a warning if many of them repeat training rows.
+    """
     splits = built_splits(data, options) or _encoded_splits(data, options, encoder, provenance)
     name = _scored_name(splits, split)
     check_same_ids(splits[name], encoder)
-    if provenance is None or "train" in (split, isinstance(data, Corpus) and name):
+    asked_for_train = split == "train" or (isinstance(data, Corpus) and name == "train")
+    if provenance is None or asked_for_train:
         return splits[name]
     is_held_out = name != "train" and provenance.has_same_train(splits)
     # A corpus by itself does not show how it was divided from the others.
@@ -112,17 +121,17 @@ def scoring_corpus(
             "Score the held-out rows with the options or the dataset that it was trained with: "
             f"{as_flags(provenance.division)}."
             if provenance.division
-            else f"For an honest score give other data, or train again with {option('test')} 0.1."
+            else "For an honest score give other data, or train again with --test 0.1 (test=0.1)."
         )
         raise InputError(
             f"The model was trained on these rows, so their score would be too high. {remedy} "
             "To score the training rows all the same, give --split train (split='train' in Python)."
         )
-    warn_of_overlap(splits[name], provenance)
+    _warn_of_overlap(splits[name], provenance)
     return splits[name]
 
 
-def warn_of_overlap(corpus: Corpus, provenance: Provenance) -> None:
+def _warn_of_overlap(corpus: Corpus, provenance: Provenance) -> None:
     if (share := provenance.share_seen(corpus)) > _MOST_SEEN_UNWARNED:
         log.warning(
             "About %d%% of the scored rows have the text of a training row, so the score is higher "
@@ -148,10 +157,10 @@ def _encoded_splits(
         source = {k: rereadable(source[k]) for k in source} if is_named else rereadable(source)
     options = {"tags": False, **options, "encoder": encoder}
     splits = build_with_fingerprints(source, {**options, "seed": division.get("seed"), **asked})
-    fits = asked.items() <= division.items() and "train" in splits
-    if provenance and fits and division_of(splits) != division:
-        own = splits.keys() - division_of(splits).keys()
-        if own.isdisjoint(division) and provenance.is_source_of(splits, "train"):
+    options_agree = asked.items() <= division.items() and "train" in splits
+    if provenance and options_agree and division_of(splits) != division:
+        own_splits = splits.keys() - division_of(splits).keys()
+        if own_splits.isdisjoint(division) and provenance.is_source_of(splits, "train"):
             log.info("The model was trained on this source, so the same rows are held out.")
             return build_with_fingerprints(source, {**options, **division})
     return splits
@@ -198,11 +207,16 @@ def match_labels(corpus: Corpus, used: Array, encoder: Encoder) -> tuple[list[st
     """
     names, known = (lexicon_of("labels", each).tokens for each in (corpus.encoder, encoder))
     is_merged = any(getattr(field, "case", None) == "merge" for field in encoder.fields.values())
-    key, labels = str.casefold if is_merged else str, list(known)
-    positions = {key(label): position for position, label in enumerate(known)}
+
+    def key(label: str) -> str:
+        # A build writes `1.0` as `1` only where all of its labels are whole numbers.
+        return whole_number(label) or (label.casefold() if is_merged else label)
+
+    labels = list(known)
+    positions = {each: at for spell in (key, str) for at, each in enumerate(map(spell, known))}
     matches, present = np.zeros(len(names), np.int64), np.flatnonzero(np.bincount(used)).tolist()
     for label in present:
-        matches[label] = positions.get(key(names[label]), len(labels))
+        matches[label] = positions.get(names[label], positions.get(key(names[label]), len(labels)))
         if matches[label] == len(labels):
             labels.append(names[label])
     if strangers := labels[len(known) :]:
@@ -212,5 +226,5 @@ def match_labels(corpus: Corpus, used: Array, encoder: Encoder) -> tuple[list[st
                 f"Name the right column with {option('label')}. If the labels are positions in a "
                 "class list, put it beside the file as class.txt."
             )
-        log.warning("The model lacks the labels %s, so it misses them.", quote(strangers))
+        log.warning("The model lacks the labels %s, so they count as errors.", quote(strangers))
     return labels, matches

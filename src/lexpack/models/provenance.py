@@ -13,11 +13,12 @@ from lexpack.dataset.corpus import Corpus
 from lexpack.dataset.dataset import Dataset
 from lexpack.dataset.hashes import row_hashes
 from lexpack.runtime.buffers import Array
+from lexpack.sources.reading import Reading, for_table
 
 Splits = Mapping[str, Corpus]
 
 _HELD_OUT = ("dev", "test")
-# So few that about a fifth of all other texts match too. Only a share of many rows can be told.
+# So few that about a fifth of all other texts match too. So it cannot identify one row.
 _FILTER_BITS_A_ROW = 4
 
 
@@ -26,16 +27,20 @@ def _digest(*hashes: Array) -> str:
     return f"{sum(int(each.sum()) for each in hashes) % 2**64:016x}"
 
 
+def _reading_of(splits: Splits) -> Reading:
+    first = next(iter(splits.values()))
+    return splits.reading if isinstance(splits, Dataset) else first.encoder.reading
+
+
 def division_of(splits: Splits) -> dict[str, Any]:
     """Return the options by which rows were held out of `train`: `dev`, `test` and `seed`."""
-    first = next(iter(splits.values()))
-    reading = splits.reading if isinstance(splits, Dataset) else first.encoder.reading
+    reading = _reading_of(splits)
     shares = {name: reading[name] for name in _HELD_OUT if reading.get(name)}
     return shares and {**shares, "seed": reading.get("seed", 0)}
 
 
 def _pool_of(splits: Splits, name: str) -> list[str]:
-    """Return the splits that were one with this split before any rows were held out."""
+    """Return the splits that were made from the same rows as this one, by holding some out."""
     divided = ["train", *(each for each in _HELD_OUT if each in division_of(splits))]
     return divided if name in divided else [name]
 
@@ -48,7 +53,8 @@ def _files_of(splits: Splits, name: str) -> list[str]:
     )
     own = _pool_of(splits, name)[0]
     found = (each for path, each in (sources or {}).items() if path.partition("/")[0] == own)
-    return sorted({each["checksum"] for each in found if each["size"]})
+    sheet = for_table(_reading_of(splits), own).get("sheet", "")  # Each sheet is other data.
+    return sorted({each["checksum"] + sheet for each in found if each["size"]})
 
 
 @dataclass(frozen=True)

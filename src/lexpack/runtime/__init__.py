@@ -1,1 +1,1 @@
-"""What every layer runs on: compiled kernels, threads, Arrow buffers, progress, extras."""
+"""What every layer runs on: compiled kernels, threads, Arrow buffers, the interner and progress."""

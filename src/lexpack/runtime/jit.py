@@ -46,7 +46,7 @@ def float_kernel(function: _F) -> _F:
 
 def _cached(function: _F, **options: Any) -> _F:
     dispatcher = numba.njit(**_OPTIONS, **options)(function)
-    _use_cache(dispatcher)
+    _use_cache(dispatcher, function)
     return cast(_F, dispatcher)
 
 
@@ -61,10 +61,10 @@ def specialised(function: Callable[..., Any], *examples: Any) -> Callable[..., A
     return entry
 
 
-def _use_cache(dispatcher: Any) -> None:
+def _use_cache(dispatcher: Any, function: _Function) -> None:
     """Give a compiled function its cache."""
     try:
-        dispatcher._cache = _KernelCache(dispatcher.py_func)
+        dispatcher._cache = _KernelCache(function)
     except RuntimeError:  # Numba can write nowhere, as in a read-only container.
         dispatcher._cache = _NoCache()
 
@@ -114,7 +114,9 @@ class _CheckedFiles(caching.IndexDataCacheFile):  # type: ignore[misc]
         super().save(key, (key, _checksum(data), data))
 
     def load(self, key: Any) -> Any:
-        stored_key, checksum, data = super().load(key)
+        if (stored := super().load(key)) is None:
+            return None
+        stored_key, checksum, data = stored
         return data if (stored_key, checksum) == (key, _checksum(data)) else None
 
     def _load_index(self) -> Any:

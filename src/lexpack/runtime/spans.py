@@ -49,7 +49,7 @@ def copy_span(data: Any, start: int, end: int, out: Any, target: int) -> None:
 
 
 @inline
-def decode(data: Any, position: int) -> tuple[Any, int]:
+def code_point_at(data: Any, position: int) -> tuple[Any, int]:
     """Return the code point at `position` of valid UTF-8, and its width in bytes."""
     at = np.uint64(position)
     lead = np.int64(data[at])

@@ -3,7 +3,8 @@
 The default model folds case, drops whitespace, and counts each feature once, so it sees no
 difference between `Good!!!` and `good !!!!`. The hash is of the set of a text's runs of three
 characters, after it has been folded: Unicode's case folding and compatibility decomposition,
-without spaces and invisible characters.
+without spaces and invisible characters. Only characters that are newer than a Python's Unicode
+tables can fold differently under another Python.
 """
 
 import unicodedata
@@ -14,7 +15,7 @@ import pyarrow as pa
 
 from lexpack.runtime.buffers import Array, list_parts, read_only, string_bytes
 from lexpack.runtime.jit import inline, kernel
-from lexpack.runtime.spans import CODE_POINTS, decode, mix
+from lexpack.runtime.spans import CODE_POINTS, code_point_at, mix
 from lexpack.sources.values import is_list
 
 _CODE_BITS = 21
@@ -34,7 +35,7 @@ def hash_texts(texts: pa.Array, salts: Array) -> Array:
     hashes, is_unknown = np.empty_like(salts), np.zeros(CODE_POINTS, np.bool_)
     while True:
         last_rows = np.full(2**_SLOT_BITS, -1, np.int32)
-        if _hash_rows(data, offsets, _folded, is_unknown, last_rows, salts, hashes):
+        if _hash_texts(data, offsets, _folded, is_unknown, last_rows, salts, hashes):
             return hashes
         for code in np.flatnonzero(is_unknown).tolist():
             _folded[code] = _fold(chr(code))
@@ -61,7 +62,7 @@ def _value_once(window: Any, row: int, last_rows: Array) -> Any:
 
 
 @kernel
-def _hash_rows(
+def _hash_texts(
     data: Array,
     offsets: Array,
     folded: Array,
@@ -79,7 +80,7 @@ def _hash_rows(
         total, window = np.uint64(0), _push(_EDGE, _EDGE)
         position = offsets[row]
         while position < offsets[row + 1]:
-            code, width = decode(data, position)
+            code, width = code_point_at(data, position)
             position += width
             codes = folded[code]
             if not codes:

@@ -314,7 +314,7 @@ def _is_source(folder: Path) -> bool:
     entries = [each for each in _listed(folder) if each.is_dir() or _is_data(each)]
     if len(entries) > 1 and all(each.is_dir() for each in entries):
         return True
-    return len(entries) < 20 and _has_train(folder)  # Of many texts, one may be about trains.
+    return len(entries) < 20 and _has_train(folder)  # In a large folder, `train` may name a text.
 
 
 def _are_shards(paths: Sequence[Path]) -> bool:

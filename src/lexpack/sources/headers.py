@@ -143,7 +143,7 @@ def _tops_numbers(row: Row, columns: Sequence[Profile]) -> bool:
 
 
 def _tops_classes(row: Row, columns: Sequence[Profile]) -> bool:
-    """Recognise a phrase above classes that are much shorter, as a survey's question stands."""
+    """Recognise a long header above short classes, such as a survey question."""
     return any(
         len(each.filled) >= 10 and each.lone_share < 0.2 and Profile([cell]).is_prose
         for cell, each in zip(row, columns, strict=True)

@@ -2,6 +2,7 @@
 
 Rows with equal keys are a group, and the keys put the groups in a random order. Each group goes to
 the first held-out side that still has room for it, so one frequent text cannot upset the shares.
+If the groups are too large to fill a side exactly, a second pass comes as near as it can.
 """
 
 import functools
@@ -23,6 +24,7 @@ from lexpack.sources.rows import take
 from lexpack.sources.source import Block, Request, Rows, Source, in_split_order
 from lexpack.sources.values import is_list
 
+# Test is filled before dev, so that asking for a dev split does not change test.
 _SIDES = ("train", "test", "dev")
 _ROWS_AT_ONCE = 2**16
 _KEPT_BYTES = 2**27
@@ -167,7 +169,8 @@ def _survey(
         if _SIDES.index(side) not in sides:
             raise InputError(
                 f"{option(side)} is {shares[side]}, which takes none of the {len(sides):,} rows: "
-                "equal texts stay together, and each class keeps a row in train. Give more."
+                "equal texts stay together, and each class keeps a row in train. "
+                "Give a larger share."
             )
     return np.split(sides, ends[:-1]), kept
 
@@ -207,7 +210,7 @@ def set_aside(source: Source, shares: Mapping[str, float], seed: int) -> Source:
         if name in source.splits:
             raise InputError(f"The source has a {name} split already; leave out {option(name)}.")
     if "train" not in source.splits or all(each.kind != "text" for each in source.requests):
-        raise InputError("Only a train split with a text can be divided.")
+        raise InputError("Rows can be held out only from a train split that has a text.")
     train, requests, seed = source.splits["train"], source.requests, int(seed)
     survey = functools.cache(lambda size: _survey(train.blocks(size), requests, shares, seed))
 

@@ -134,7 +134,10 @@ class LabelCheck:
         first = next(iter(counts))
         are_lists = 2 * sum(bool(LABEL_SEPARATORS.search(e)) for e in counts) > len(counts)
         advice = f" (for several labels a row, give {option('multi_label')})" * are_lists
-        self._refuse(place, f"labels such as {quote(first)} hardly recur, as classes do{advice}")
+        self._refuse(
+            place,
+            f"labels such as {quote(first)} hardly recur, so they do not look like classes{advice}",
+        )
 
     def _refuse(self, place: str, problem: str) -> None:
         raise ambiguous(

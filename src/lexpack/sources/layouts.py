@@ -134,7 +134,9 @@ def _candidates(
         earlier = hints.earlier.get("separator") if hints.earlier.get("format") == layout else None
         yield Fit.SURE, {"format": layout, "separator": separator or earlier or " "}
     elif separator == " " and layout is None and "quote" not in hints.given:
-        yield from ((max(fit, Fit.POSSIBLE), each) for fit, each in _spaced(head, hints, False))
+        yield from (
+            (max(fit, Fit.POSSIBLE), each) for fit, each in _end_word_candidates(head, hints, False)
+        )
     elif separator is not None or layout == "tsv":
         stated = "\t" if separator is None else separator
         yield from ((Fit.SURE, each) for each in _quotings(head, stated, layout, suffix, hints))
@@ -146,9 +148,9 @@ def _candidates(
     elif _has_tabs(sample, suffix):
         yield from ((Fit.SURE, each) for each in _quotings(head, "\t", layout, suffix, hints))
     else:
-        yield from (marked := list(_marked(head, hints)))
+        yield from (marked := list(_punctuation_candidates(head, hints)))
         if all(fit < Fit.LIKELY for fit, _ in marked):
-            yield from _spaced(head, hints, bool(marked))
+            yield from _end_word_candidates(head, hints, bool(marked))
             yield Fit.POSSIBLE, _LINES
 
 
@@ -209,7 +211,7 @@ def _rows(head: Head, reading: Reading) -> list[list[str]]:
     return [fields for fields, _, _ in csv.Dialect.of(reading).first_rows(head)]
 
 
-def _padded(separator: str, rows: Sequence[Sequence[str]]) -> str:
+def _with_trailing_space(separator: str, rows: Sequence[Sequence[str]]) -> str:
     """Add a space to the separator of a file that was written as `a, b`."""
     seconds = [row[1] for row in rows[:20] if len(row) > 1 and row[1]]
     is_padded = (
@@ -235,11 +237,11 @@ def _csv_separators(head: Head, layout: str | None, hints: Hints) -> list[str]:
         )
         is_named, evenness = named_row(rows, hints) is not None, _evenness(rows)
         has_labels = evenness >= 0.5 and _label_fit(rows, hints) == Fit.LIKELY
-        scores[_padded(separator, rows)] = is_named, has_labels, evenness + 0.001
+        scores[_with_trailing_space(separator, rows)] = is_named, has_labels, evenness + 0.001
     return [each for each, score in scores.items() if score == max(scores.values())]
 
 
-def _marked(head: Head, hints: Hints) -> Iterator[tuple[Fit, Reading]]:
+def _punctuation_candidates(head: Head, hints: Hints) -> Iterator[tuple[Fit, Reading]]:
     """Weigh each run of punctuation that most lines have as the separator of a file of any name."""
     sample = head.filled(50)
     ends = (line[:999] + line[-99:] for line in sample)
@@ -250,7 +252,7 @@ def _marked(head: Head, hints: Hints) -> Iterator[tuple[Fit, Reading]]:
         is_usual = mark in usual
         rows = _rows(head, _dialect(mark, '"' * is_usual, hints))
         width = usual_width(rows) if is_usual else lines.width_of(rows)
-        separator = _padded(mark, rows) if is_usual else mark
+        separator = _with_trailing_space(mark, rows) if is_usual else mark
         fit = _label_fit(rows, hints) if _evenness(rows) >= 0.75 and width > 1 else Fit.NONE
         for end, at in (("first", 0), ("last", -1)) if is_usual and not fit else ():
             cells = Profile([row[at] for row in rows])  # The texts may hold the mark, unquoted.
@@ -277,7 +279,9 @@ def _label_fit(rows: Sequence[Sequence[str]], hints: Hints) -> Fit:
     return Fit.POSSIBLE if is_terse else Fit.NONE
 
 
-def _spaced(head: Head, hints: Hints, has_rival: bool) -> Iterator[tuple[Fit, Reading]]:
+def _end_word_candidates(
+    head: Head, hints: Hints, has_rival: bool
+) -> Iterator[tuple[Fit, Reading]]:
     """Weigh the first and the last word of each line as its label."""
     distinct = list(dict.fromkeys(head.filled(5 * SAMPLE_ROWS)))
     rows = [line.split(maxsplit=50) for line in distinct]
@@ -306,7 +310,7 @@ def _first_word_fit(
         return Fit.LIKELY
     if any(words.share(form) >= 0.6 for form in lines.LABEL_FORMS):
         return Fit.LIKELY if recurs or words.share(_SCORE) > 0.9 else Fit.NONE
-    # Labels do not make up much of the texts, as the words that open sentences do.
+    # A first word that is also common inside the texts is not a label.
     firsts = [word.casefold() for word in words.filled]
     later = [word.casefold() for row in rows for word in row[1:] if word != row[0]]
     if _most(later, set(firsts).__contains__, 0.2) or _most(firsts, _OPENERS.__contains__, 0.05):

@@ -90,23 +90,31 @@ def choose(
     first: Choice | None,
     taken: Sequence[TableColumn],
 ) -> Choice:
-    """Find each request's columns. `first` is the choice for the source's first table."""
+    """Find each request's columns. `first` is the choice for the source's first table.
+
+    The order is: the columns that were given, then those of the first table, then those of a
+    model's training data, and last a choice by name and content.
+    """
     chosen: dict[str, list[TableColumn]] = {}
     for request in requests:
         if (found := _known(columns, request, first)) is not None:
             chosen[request.name] = found
     asked = frozenset(chosen)
-    # A column that the first table has too, and did not use, does not stand in for one that it did.
-    passed = (
+    # Never choose a column that the first table has but did not use.
+    unused_in_first = (
         {e.name for e in first.columns.top if e.name} if first and columns.table.header else set()
     )
-    passed -= {e.name for each in (first.chosen.values() if first else ()) for e in each}
+    unused_in_first -= {e.name for each in (first.chosen.values() if first else ()) for e in each}
     texts = [column for e in requests if e.kind == "text" for column in chosen.get(e.name, ())]
     for request in sorted(requests, key=lambda request: request.kind != "text"):
         if request.name in chosen:
             continue
         used = {each.at for each in taken}.union(e.at for each in chosen.values() for e in each)
-        free = [each for each in columns.usable if each.at not in used and each.name not in passed]
+        free = [
+            each
+            for each in columns.usable
+            if each.at not in used and each.name not in unused_in_first
+        ]
         free = [each for each in free if not (first and each.is_row_number)]
         if request.kind == "text":
             # Several fields can be views of one text, such as its words and its characters.
@@ -134,7 +142,10 @@ def choose(
 def _known(
     columns: TableColumns, request: Request, first: Choice | None
 ) -> list[TableColumn] | None:
-    """Return the columns that were asked for or used before, or None to choose afresh."""
+    """Return the columns that were asked for or used before.
+
+    An empty list means that the table has no such column. None means that one must be chosen.
+    """
     if len(columns.top) == 1 and columns.top[0].label_rank > 1 and not request.columns:
         raise InputError(
             f"{columns.table.name} has labels and no texts. Save them as a column beside the texts."
@@ -156,7 +167,7 @@ def _known(
 
 
 def _recalled(columns: TableColumns, request: Request, first: Choice | None) -> list[TableColumn]:
-    """Return the columns that the first table, or a model's training data, had for a request."""
+    """Return the columns that the first table or a model had, or nothing if they do not fit."""
     hints, has_names = columns.hints, columns.table.header is not None
     earlier = first.keys(request.name) if first else hints.earlier.get(request.name, False)
     keys: list[ColumnKey] = (
@@ -167,7 +178,7 @@ def _recalled(columns: TableColumns, request: Request, first: Choice | None) -> 
         if None in found and any(found) and request.kind == "text":
             raise columns.missing(keys[found.index(None)])
         return [] if None in found else list(filter(None, found))
-    if first is None:  # A model knows no widths, but its labels show whether positions still hold.
+    if first is None:  # A model stores no column count, so its positions hold only if labels match.
         label = columns.find(at) if type(at := hints.earlier.get("label")) is int else None
         if not label or not label.holds(hints.labels):
             return []

@@ -250,7 +250,7 @@ class Resolver:
         if self._requests is not None or (choice is not first and len(choice.columns.top) == 1):
             return keywords
         for name, columns in choice.chosen.items():
-            # That a later table has no labels needs saying only if the first one's key finds some.
+            # Record "no labels" only if this table has the first table's label column.
             keys = map(first.columns.key_of, first.chosen[name])
             if columns or choice is first or any(map(choice.columns.find, keys)):
                 keywords[name] = choice.keys(name)

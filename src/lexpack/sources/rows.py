@@ -25,7 +25,7 @@ def take(rows: Rows, chosen: Array, skipped: int) -> Rows:
     return Rows(columns, kept(rows.origin, chosen), skipped)
 
 
-def array_at(cells: Cells, at: Address, reject: values.Reject, is_text: bool = False) -> pa.Array:
+def column_at(cells: Cells, at: Address, reject: values.Reject, is_text: bool = False) -> pa.Array:
     """Return one column as an Arrow array of a simple type, or of lists of one."""
     column = cells.columns[at.position]
     if isinstance(column, pa.Array):
@@ -41,7 +41,7 @@ def preview(table: Table, plan: Plan, at: Address) -> Iterator[tuple[Cells, pa.A
     plan = replace(plan, picks=(*plan.picks, Pick("", "label", (at,))), is_preview=True)
     for segment in table.segments(plan, _PREVIEW_BYTES):
         if len(cells := without_headers(segment.parse(plan), plan)):
-            strings = values.spelled(array_at(cells, at, lambda row, fault: None), cells.origin)
+            strings = values.spelled(column_at(cells, at, lambda row, fault: None), cells.origin)
             if values.is_list(strings.type):
                 space = strings_of([" "])[0]
                 strings = values.compute().binary_join(strings, space)
@@ -90,7 +90,7 @@ class TableBlock:
 
         columns: dict[str, pa.Array] = {}
         for pick in sorted(self.plan.picks, key=lambda pick: pick.kind != "text"):
-            raw = [array_at(cells, at, reject, pick.kind == "text") for at in pick.columns]
+            raw = [column_at(cells, at, reject, pick.kind == "text") for at in pick.columns]
             if pick.kind in ("label", "labels") and len(raw) == 1:
                 for row in np.flatnonzero(_lacks_label(raw[0], pick, cells)).tolist():
                     cell = values.spelled(raw[0][row : row + 1], cells.origin)[0].as_py()
@@ -160,7 +160,7 @@ def without_headers(cells: Cells, plan: Plan) -> Cells:
     known = names.TEXT.union(names.LABEL, names.METADATA, plan.header, own)
     arrays, is_copy = {}, np.ones(len(cells), bool)
     for at in sorted(cells.columns, key=plan.is_text):  # Labels rule out most rows most quickly.
-        arrays[at] = array_at(cells, Address(at), lambda row, fault: None, is_text=True)
+        arrays[at] = column_at(cells, Address(at), lambda row, fault: None, is_text=True)
         is_copy &= may_be_among(arrays[at], known)
         if not is_copy.any():
             return cells

@@ -26,13 +26,13 @@ class Snapshot:
         self._states |= {path: _state(path) for path in paths if path not in self._states}
 
     def add_small(self, path: Path) -> None:
-        """Note a file's content too. An edit within one tick of the clock changes no time."""
+        """Note a file's content too. A very quick edit may not change its timestamp."""
         self.add([path])
         self._contents[path] = path.read_bytes()
 
     @contextmanager
     def unchanged(self) -> Iterator[None]:
-        """Refuse what the block has read if a file has changed. That also explains its errors."""
+        """On exit, raise if a file has changed. That error replaces any error of reading."""
         try:
             yield
         except (InputError, OSError):

@@ -11,7 +11,7 @@ from lexpack.errors import quote
 from lexpack.sources import names
 from lexpack.sources.columns import TableColumn, TableColumns
 from lexpack.sources.reading import ambiguous
-from lexpack.sources.rows import array_at, growing_counts, without_headers
+from lexpack.sources.rows import column_at, growing_counts, without_headers
 from lexpack.sources.table import Address, Cells, Plan, Segment, Table
 from lexpack.sources.values import distinct, spelled
 
@@ -74,7 +74,7 @@ class _SplitSegment:
     def parse(self, plan: Plan) -> Cells:
         plan = replace(plan, also=(*plan.also, self.at.position))
         whole = without_headers(self.segment.parse(plan), plan)
-        column = spelled(array_at(whole, self.at, lambda row, fault: None), whole.origin)
+        column = spelled(column_at(whole, self.at, lambda row, fault: None), whole.origin)
         found, codes = distinct(column)
         is_blank = np.array([not cell.strip() for cell in found], bool)[codes]
         if is_blank.any():

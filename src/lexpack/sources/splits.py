@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from lexpack.errors import InputError, option, quote
-from lexpack.options import ReadOptions, checked, column_keys
+from lexpack.options import LayoutOptions, ReadOptions, checked, column_keys, declared
 from lexpack.runtime.progress import log
 from lexpack.sources import names
 from lexpack.sources.chunks import TextFile, read_head
@@ -33,7 +33,8 @@ from lexpack.sources.split_column import only_split, splits_in
 from lexpack.sources.table import Pick, Plan, Table
 from lexpack.storage.lines import codec_name
 
-_HIDDEN = frozenset({"-1", "-1.0", "?"})
+# Public test sets, such as those of GLUE, have one of these in place of every label.
+_PLACEHOLDERS = frozenset({"-1", "-1.0", "?"})
 
 
 def open_source(
@@ -81,6 +82,9 @@ def open_source(
 def _checked(options: Mapping[str, Any]) -> dict[str, Any]:
     options = {key: value for key, value in options.items() if key not in ("dev", "test") or value}
     given = checked(ReadOptions, options)
+    by_split = {*declared(LayoutOptions), *COLUMN_OPTIONS} - {"encoding"}
+    if wrong := [e for e in given if isinstance(given[e], Mapping) and e not in by_split]:
+        raise InputError(f"{option(wrong[0])} takes one value for the whole source, not a dict.")
     if "encoding" in given:
         given["encoding"] = codec_name(given["encoding"])
     for name, value in given.items():
@@ -140,14 +144,16 @@ def assemble(resolver: Resolver, passed_over: Sequence[Path], snapshot: Snapshot
     groups: dict[str, list[_Portion]] = {name: [] for name in resolver.empty}
     for portion in portions:
         hides = partial(_hides_labels, portion, portions, resolver.expected)
-        groups.setdefault(portion.split, []).append(_without_vacant(portion, hides))
+        groups.setdefault(portion.split, []).append(_without_absent_labels(portion, hides))
     groups = {name: groups[name] for name in in_split_order(groups)}
     splits = {name: _split(group, first) for name, group in groups.items()}
     met = {pick.name for group in groups.values() for each in group for pick in each.plan.picks}
     requests = tuple(first.named(request) for request in first.requests if request.name in met)
     notes = [_note(name, group) for name, group in groups.items()]
     if passed := [each.name for each in dict.fromkeys(passed_over)]:
-        notes.append(f"Passed over, since their names say that they hold no rows: {quote(passed)}.")
+        notes.append(
+            f"Passed over, because their names show that they are not data: {quote(passed)}."
+        )
     return Source(
         splits,
         requests,
@@ -194,7 +200,7 @@ def _portions(tables: Sequence[Opened], missing: frozenset[str]) -> Iterator[_Po
             continue
         if opened.split != "train" and set(splits) != {opened.split}:
             raise ambiguous(
-                f"{choice.table.name} is of the {opened.split} split, but its column "
+                f"{choice.table.name} was given as the {opened.split} split, but its column "
                 f"{quote(divider.name)} holds {quote(list(splits))}.",
                 [{"split_column": False}],
             )
@@ -204,7 +210,7 @@ def _portions(tables: Sequence[Opened], missing: frozenset[str]) -> Iterator[_Po
             )
 
 
-def _without_vacant(portion: _Portion, hides: Callable[[Pick], bool]) -> _Portion:
+def _without_absent_labels(portion: _Portion, hides: Callable[[Pick], bool]) -> _Portion:
     """Drop the labels of a portion in which every one is empty, missing, or a −1 that hides it."""
     picks = []
     for pick in portion.plan.picks:
@@ -217,8 +223,8 @@ def _without_vacant(portion: _Portion, hides: Callable[[Pick], bool]) -> _Portio
         # The first rows of a table say nothing of one split among its rows.
         shown = [cell for each in columns for cell in each.counts] if portion.is_whole else []
         absent = pick.missing | {""}
-        if (not portion.is_whole or (shown and _HIDDEN.issuperset(shown))) and hides(pick):
-            absent |= _HIDDEN
+        if (not portion.is_whole or (shown and _PLACEHOLDERS.issuperset(shown))) and hides(pick):
+            absent |= _PLACEHOLDERS
         has_lists = portion.is_whole and any(isinstance(e, list) for e in columns[0].cells)
         if (has_lists and not shown) or not absent.issuperset(map(names.folded, shown)):
             picks.append(pick)
@@ -242,10 +248,10 @@ def _hides_labels(
     portion: _Portion, portions: Sequence[_Portion], expected: frozenset[str], pick: Pick
 ) -> bool:
     """Tell whether −1 and ? are no classes, since the training labels never have them."""
-    if not _HIDDEN.isdisjoint(expected) or portion.split == "train":
-        return bool(expected) and _HIDDEN.isdisjoint(expected)
+    if not _PLACEHOLDERS.isdisjoint(expected) or portion.split == "train":
+        return bool(expected) and _PLACEHOLDERS.isdisjoint(expected)
     return not any(
-        not _HIDDEN.isdisjoint(counts)
+        not _PLACEHOLDERS.isdisjoint(counts)
         for train in portions
         if train.split == "train"
         for column in train.choice.chosen.get(pick.name, ())

@@ -165,7 +165,9 @@ def _sweep(root: Path) -> None:
     except DamagedError:
         return  # Any version might be the one that a restored manifest needs.
     for folder in root.iterdir():
-        if folder.name != current and DATA_FOLDER.fullmatch(folder.name):
+        # With no manifest, only a version that still holds its own is known to be unpublished.
+        is_old = folder.name != current if current else (folder / MANIFEST).is_file()
+        if DATA_FOLDER.fullmatch(folder.name) and is_old:
             # Windows keeps a file that a reader has mapped; a later sweep takes it.
             with suppress(OSError):
                 _remove_version(folder)
@@ -183,7 +185,7 @@ def _remove_version(folder: Path) -> None:
 
 def _remove(path: Path) -> None:
     if path.is_dir():
-        with suppress(OSError):  # Under another name, it gets no new file from a running task.
+        with suppress(OSError):  # Rename it first, so that running tasks cannot add files to it.
             path = path.rename(path.with_name(f"{_DRAFT_PREFIX}{secrets.token_hex(8)}"))
         shutil.rmtree(path, ignore_errors=True)
     else:

@@ -173,13 +173,13 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
         return
     target = path.resolve()
     target.parent.mkdir(parents=True, exist_ok=True)
-    partial = target.with_name(f".{target.name[:40]}.{secrets.token_hex(4)}.partial")
+    draft = target.with_name(f".{target.name[:40]}.{secrets.token_hex(4)}.partial")
     try:
-        with partial.open("xb") as file, through_codec(file, path.name, "wb") as stream:
+        with draft.open("xb") as file, through_codec(file, path.name, "wb") as stream:
             if target.exists():
-                partial.chmod(target.stat().st_mode | stat.S_IWUSR)  # A private file stays so.
+                draft.chmod(target.stat().st_mode | stat.S_IWUSR)  # A private file stays so.
             yield stream
-        sync(partial)
-        partial.replace(target)
+        sync(draft)
+        draft.replace(target)
     finally:
-        partial.unlink(missing_ok=True)
+        draft.unlink(missing_ok=True)

@@ -1,4 +1,4 @@
-"""The one reader of lines: from a stream of bytes, in any encoding, to blocks of whole lines."""
+"""Reading a stream of bytes, in any encoding, as blocks of whole lines."""
 
 import codecs
 import re
@@ -40,18 +40,23 @@ def too_long(where: str) -> InputError:
     )
 
 
-def undecodable(name: object, error: UnicodeDecodeError, lines_before: int = 0) -> InputError:
+def undecodable(
+    name: object, error: UnicodeDecodeError, lines_before: int = 0, encoding: str = "utf-8"
+) -> InputError:
     before = error.object[: error.start].decode(error.encoding, "replace")
     line = lines_before + before.count("\n") + 1
     return InputError(
         f"{name}, line {line}: the bytes {quote(error.object[error.start : error.start + 4])} are "
-        f"not {error.encoding.upper()}. Name the file's encoding with {option('encoding')}, "
+        f"not {encoding.upper()}. Name the file's encoding with {option('encoding')}, "
         "such as gb18030 (which includes GBK), cp1252, latin-1 or utf-16."
     )
 
 
 def decode(content: bytes, name: object, *, has_option: bool = False) -> str:
-    """Return a whole file as text, without its byte-order mark. `has_option` is for `encoding`."""
+    """Return a whole file as text, without its byte-order mark.
+
+    With `has_option`, the error suggests the `encoding` option.
+    """
     try:
         return content.decode("utf-8-sig")
     except UnicodeDecodeError as error:
@@ -77,7 +82,7 @@ def utf8_parts(read: Callable[[], bytes], encoding: str, name: object) -> Iterat
         try:
             recoded = decoder.decode(part, not part).encode()
         except UnicodeDecodeError as error:
-            raise undecodable(name, error, lines) from None
+            raise undecodable(name, error, lines, encoding) from None
         except UnicodeError as error:
             raise InputError(f"{name}: {error}; see {option('encoding')}.") from None
         lines += recoded.count(b"\n")

@@ -5,7 +5,7 @@ import secrets
 import tempfile
 from collections.abc import Iterable
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 
@@ -14,10 +14,10 @@ from lexpack.runtime.buffers import Array
 
 
 class Spill:
-    """Writes arrays end to end into a new file, and maps them again when asked.
+    """Writes arrays end to end into a new file, and gives them back when asked.
 
     In a `folder` the file has a name, so the spill can be pickled and read by another process.
-    Otherwise it has none, and the system frees it with the last array, even after a crash.
+    Otherwise it has no name and is mapped. The system frees it with the last array, or at a crash.
     """
 
     def __init__(self, arrays: Iterable[Array], folder: Path | None = None) -> None:
@@ -30,24 +30,23 @@ class Spill:
                 file.write(np.ascontiguousarray(array).data)
             self._size = file.tell()
             file.flush()
-            self._mapped = None if self._path else self._map(file, mmap.ACCESS_WRITE)
+            is_mapped = self._size and not self._path
+            self._mapped = mmap.mmap(file.fileno(), 0) if is_mapped else bytearray()
 
     def content(self) -> Array:
-        """Return the whole file as bytes. Changing them changes only a file without a name."""
-        if self._path is None:
-            return np.frombuffer(self._mapped or bytearray(), np.uint8)
-        with self._path.open("rb") as file:
-            if file.seek(0, 2) != self._size:
-                raise DamagedError(f"{self._path} was cut short during the build. Build again.")
-            return np.frombuffer(self._map(file, mmap.ACCESS_COPY), np.uint8)
+        """Return a file without a name as one array of bytes, which may be changed in place."""
+        return np.frombuffer(self._mapped, np.uint8)
 
     def arrays(self) -> list[Array]:
-        content = self.content()
-        return [np.frombuffer(content, *place) for place in self._places]
+        if self._path is None:
+            return [np.frombuffer(self._mapped, *place) for place in self._places]
+        if self._path.stat().st_size != self._size:
+            raise DamagedError(f"{self._path} was cut short during the build. Build again.")
+        # A shard needs many spills at once, and each map would hold a file descriptor.
+        return [
+            np.fromfile(self._path, dtype, count, offset=at) for dtype, count, at in self._places
+        ]
 
     def discard(self) -> None:
         if self._path:
             self._path.unlink()
-
-    def _map(self, file: IO[bytes], access: int) -> mmap.mmap | bytearray:
-        return mmap.mmap(file.fileno(), 0, access=access) if self._size else bytearray()

@@ -71,7 +71,7 @@ def count_documents(documents: Iterable[Iterable[str]]) -> Counts:
     )
 
 
-def choose(
+def choose_lexicons(
     counts: Mapping[str, Counts], options: VocabOptions, base: Mapping[str, Lexicon]
 ) -> dict[str, Lexicon]:
     """Select a lexicon for each namespace that has counts or is named by `add_tokens`."""

@@ -1,6 +1,7 @@
 """The options that choose a vocabulary's tokens, and what they mean for one namespace."""
 
 import os
+import re
 from collections.abc import Collection, Mapping, Set
 from dataclasses import dataclass, fields
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import Any
 from lexpack.errors import InputError, check_keys, option, quote
 from lexpack.options import VocabOptions, declared
 from lexpack.storage.files import open_binary
-from lexpack.storage.lines import decode, read_whole, split_lines
+from lexpack.storage.lines import decode, read_whole
 from lexpack.storage.manifest import json_checksum
 from lexpack.storage.paths import local_path
 from lexpack.vocab.lexicon import PAD, UNK, checked_strings
@@ -159,5 +160,5 @@ def _summary(value: Any) -> Any:
 def _read_words(path: Path) -> list[str]:
     """Read a list as people type it: spaces around a word, and blank lines, mean nothing."""
     with open_binary(path) as file:
-        lines = split_lines(decode(read_whole(file, path), path))
+        lines = re.split("[\r\n]", decode(read_whole(file, path), path))
     return [word for line in lines if (word := line.strip())]

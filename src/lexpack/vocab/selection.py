@@ -38,7 +38,7 @@ def select(counts: Counts, rules: Rules, base: Lexicon | None = None) -> tuple[L
     """Return a lexicon, and the uint32 id in it of each of `counts.tokens`.
 
     Tokens are filtered, ordered by descending count with ties by first appearance, and limited to
-    `max_size`; additions follow. One that is left out or spells a special gets the unknown id.
+    `max_size`; additions follow. One that is left out, or equals a special token, is unknown.
 
     With `base`, the tokens that the rules choose and `base` lacks are appended to it. It keeps its
     ids and its specials, and its counts are added to the new ones.

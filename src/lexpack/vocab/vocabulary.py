@@ -40,9 +40,9 @@ class Vocabulary(Mapping[str, Lexicon]):
 
         Ties keep the mapping's order. With `base`, its ids stay and the new tokens follow them.
         """
-        from lexpack.vocab.counts import choose, given_counts
+        from lexpack.vocab.counts import choose_lexicons, given_counts
 
-        return Vocabulary(choose(given_counts(counts), options, base or {}))
+        return Vocabulary(choose_lexicons(given_counts(counts), options, base or {}))
 
     @staticmethod
     def from_tokens(
@@ -55,11 +55,11 @@ class Vocabulary(Mapping[str, Lexicon]):
 
         The documents are read once and not kept. For raw text, use `lexpack.build_vocab`.
         """
-        from lexpack.vocab.counts import choose, count_documents
+        from lexpack.vocab.counts import choose_lexicons, count_documents
 
         named = documents if isinstance(documents, Mapping) else {"tokens": documents}
         counts = {namespace: count_documents(each) for namespace, each in named.items()}
-        return Vocabulary(choose(counts, options, base or {}))
+        return Vocabulary(choose_lexicons(counts, options, base or {}))
 
     def extended(self, other: "Vocabulary") -> "Vocabulary":
         """Return this vocabulary with the tokens and namespaces that only `other` has appended.
