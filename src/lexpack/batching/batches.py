@@ -213,7 +213,7 @@ class Batches:
             cursors = np.minimum(rounds + self._world_size, total).tolist()
             found = self._corpus.finder.find(rows)
             for batch, cursor in zip(pad(found, bounds), cursors, strict=True):
-                if (record := position.record).epoch == epoch:
+                if (record := position.mapped).epoch == epoch:
                     record.cursor = cursor
                 yield batch
         self._position.finish(worker, epoch)

@@ -117,12 +117,13 @@ class Position:
         record: the `seed` and `epoch`; `start`, the batch at which a loop begins; `cursor`, the
             batch that the latest loop has reached; that loop's `loop_epoch` and `loop_start`;
             whether it is run `by_workers`; and which `workers` have begun or finished it.
+        mapped: the same, without the check of which process this is. It is for a running loop.
     """
 
     def __init__(self, content: bytes = b"", shared_file: str | None = None) -> None:
         # A forked worker inherits memory without a name, which needs no /dev/shm.
-        self._record: Any = _Record.from_buffer(mmap.mmap(-1, _RECORD_SIZE))
-        ctypes.memmove(ctypes.byref(self._record), content, len(content))
+        self.mapped: Any = _Record.from_buffer(mmap.mmap(-1, _RECORD_SIZE))
+        ctypes.memmove(ctypes.byref(self.mapped), content, len(content))
         self._file = shared_file
         self._owner = None if shared_file else os.getpid()
 
@@ -137,18 +138,18 @@ class Position:
             weakref.finalize(self, _remove, self._file, os.getpid())
             with os.fdopen(descriptor, "wb") as file:
                 file.write(content)
-            self._record = _mapped(self._file)
+            self.mapped = _mapped(self._file)
         return Position, (content, self._file)
 
     @property
     def record(self) -> Any:
         if self._owner != os.getpid():
             if loader_worker() is None:  # Any other child process goes its own way.
-                vars(self).update(vars(Position(bytes(self._record))))
+                vars(self).update(vars(Position(bytes(self.mapped))))
             elif self._file is not None:
-                self._record = _mapped(self._file)
+                self.mapped = _mapped(self._file)
             self._owner = os.getpid()
-        return self._record
+        return self.mapped
 
     def seek(self, epoch: int, start: int) -> None:
         """Forget the latest loop, and make the next begin at batch `start` of `epoch`."""

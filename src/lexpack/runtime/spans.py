@@ -71,3 +71,13 @@ def mix(word: Any) -> Any:
     word = (word ^ (word >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     word = (word ^ (word >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return word ^ (word >> np.uint64(31))
+
+
+@inline
+def count_bits(bits: Any) -> int:
+    """Count the set bits of a uint64."""
+    count = 0
+    while bits:  # LLVM turns this loop into one instruction.
+        bits &= bits - np.uint64(1)
+        count += 1
+    return count

@@ -28,6 +28,7 @@ from lexpack.sources.values import (
     labels_in,
 )
 
+_ROWS_FOR_LABELS = 50
 _OWN_NAMES = ("text", "label", "labels", "tags")
 
 
@@ -67,9 +68,8 @@ class Choice:
         if not self.columns.hints.labels:
             return False
         columns = (self.chosen[each.name][0] for each in self.targets)
-        found = Profile(
-            [label for each in columns for cell in each.cells for label in labels_in(cell)]
-        )
+        cells = (cell for each in columns for cell in each.cells[:_ROWS_FOR_LABELS])
+        found = Profile([label for cell in cells for label in labels_in(cell)])
         return found.holds(self.columns.hints.labels)
 
     def named(self, request: Request) -> Request:
@@ -255,9 +255,8 @@ def _is_several(cell: Any) -> bool:
 
 def _are_aligned(texts: TableColumn, tags: TableColumn) -> bool:
     pairs = list(zip(texts.cells, tags.cells, strict=True))
-    return any(is_sequence(b) and len(b) != 1 for _, b in pairs) and all(
-        is_sequence(a) and is_sequence(b) and len(a) == len(b) for a, b in pairs
-    )
+    are_even = all(is_sequence(a) and is_sequence(b) and len(a) == len(b) for a, b in pairs)
+    return are_even and any(len(b) != 1 for _, b in pairs)
 
 
 def label_check(choice: Choice, request: Request, listed: Sequence[str]) -> LabelCheck:

@@ -120,7 +120,6 @@ def whole_rows(
     least: int,
     refusal: Callable[[int], InputError],
     row_end: RowEnd | None = None,
-    most: int = 0,
 ) -> Iterator[bytes]:
     r"""Regroup bytes so that no row is divided: `a\nb` and `c\nd` give `a\n`, `bc\n` and `d`.
 
@@ -129,10 +128,9 @@ def whole_rows(
         least: how many bytes to collect before a block is yielded. With 0, nothing waits.
         refusal: gives the error for a row that is too long, from its position.
         row_end: finds the end of a row that is not simply a line.
-        most: the longest row, if not `MAX_ROW_BYTES`.
     """
     held: list[bytes] = []
-    start, size, wanted, most = 0, 0, least, most or MAX_ROW_BYTES
+    start, size, wanted = 0, 0, least
     for part in parts:
         held.append(part)
         if (size := size + len(part)) < wanted:
@@ -143,10 +141,10 @@ def whole_rows(
             block = b"".join([*held[:-1], memoryview(held[-1])[:end]])
             held, start, size = [held[-1][end:]], start + len(block), size - len(block)
             yield block
-        if size > most:
+        if size > MAX_ROW_BYTES:
             raise refusal(start)
         if row_end:  # It reads all that is held, so doubling keeps the time for a long row linear.
-            wanted = max(least, min(2 * size, most + 1))
+            wanted = max(least, min(2 * size, MAX_ROW_BYTES + 1))
     if size:
         yield b"".join(held)
 

@@ -59,7 +59,7 @@ class _Lines(NamedTuple):
 
 def _read_lines(path: StrPath) -> _Lines:
     """Split each line that is not blank at its last tab, and strip its two ends."""
-    content = b"".join(file_parts(local_path(path), size=2**26)).removeprefix(codecs.BOM_UTF8)
+    content = b"".join(file_parts(local_path(path), size=2**24)).removeprefix(codecs.BOM_UTF8)
     if b"\r" in content:  # The scripts open files in text mode, where a lone CR ends a line too.
         content = content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     ends = np.flatnonzero(np.frombuffer(content, np.uint8) == ord("\n"))

@@ -3,11 +3,10 @@
 import codecs
 import re
 from collections import Counter
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
-from functools import partial
-from itertools import chain, takewhile
+from itertools import takewhile
 from pathlib import Path
 from typing import IO, NamedTuple
 
@@ -18,7 +17,6 @@ from lexpack.options import StrPath
 from lexpack.runtime.buffers import Array, read_only
 from lexpack.runtime.progress import log, track
 from lexpack.storage.files import open_binary
-from lexpack.storage.lines import whole_rows
 from lexpack.storage.paths import local_path
 from lexpack.vectors.rows import RowSpans, split_binary, split_text
 
@@ -128,7 +126,6 @@ class VectorFile:
         self._head = file.read(_HEAD_BYTES)
         self.layout = detect_layout(path, self._head)
         self.rows = 0
-        self._rest = np.zeros(0, np.uint8)
 
     def place(self, line: int) -> str:
         """Name a line for a message."""
@@ -148,17 +145,9 @@ class VectorFile:
         layout = self.layout
         split = split_binary if layout.is_binary else split_text
         line = 1 if layout.is_binary else 1 + self._head.count(b"\n", 0, layout.start)
-
-        def refusal(start: int) -> InputError:
-            return InputError(
-                f"{self.place(line)}: the row is over {_MAX_ROW_BYTES >> 20} MB long, "
-                "so this is not a file of word vectors."
-            )
-
+        data, is_last = np.frombuffer(self._head, np.uint8, offset=layout.start), False
         with track(f"Reading {self.path.name}", layout.rows) as advance:
-            for data in (self._binary_blocks if layout.is_binary else self._text_blocks)(refusal):
-                if is_unfinished := not layout.is_binary and data[-1] != ord("\n"):
-                    data = read_only(np.append(data, np.uint8(ord("\n"))))
+            while True:
                 position, count = 0, _BLOCK_ROWS
                 while count == _BLOCK_ROWS:
                     table = np.empty((len(RowSpans._fields), _BLOCK_ROWS), np.int64)
@@ -167,32 +156,37 @@ class VectorFile:
                     )
                     if count:
                         block = VectorRows(data, RowSpans(*read_only(table[:, :count])))
-                        if is_unfinished and block.rows.surplus[-1] < 0:
+                        if is_last and block.rows.surplus[-1] < 0:
                             raise self.wrong_width(block, -1)
                         self.rows += count
                         yield block
                         advance(count)
-                self._rest = data[position:]
-        self._check_whole(line)
+                rest = data[position:]
+                if is_last:
+                    break
+                if len(rest) > _MAX_ROW_BYTES:
+                    raise InputError(
+                        f"{self.place(line)}: the row is over {_MAX_ROW_BYTES >> 20} MB long, "
+                        "so this is not a file of word vectors."
+                    )
+                data, is_last = self._refill(rest)
+        self._check_whole(line, rest)
 
-    def _text_blocks(self, refusal: Callable[[int], InputError]) -> Iterator[Array]:
-        parts = iter(partial(self._file.read, BLOCK_BYTES), b"")
-        parts = chain([self._head[self.layout.start :]], parts)
-        for content in whole_rows(parts, 0, refusal, most=_MAX_ROW_BYTES):
-            yield np.frombuffer(content, np.uint8)
+    def _refill(self, rest: Array) -> tuple[Array, bool]:
+        """Return `rest` and the next bytes; at the end, `rest` with the newline that it lacks.
 
-    def _binary_blocks(self, refusal: Callable[[int], InputError]) -> Iterator[Array]:
-        """Read in place after the unfinished row. A copy would take as long as all the rest."""
-        yield np.frombuffer(self._head, np.uint8, offset=self.layout.start)
-        while (held := len(self._rest)) <= _MAX_ROW_BYTES:
-            data = np.empty(held + BLOCK_BYTES, np.uint8)
-            data[:held] = self._rest
-            if not (size := self._file.readinto(data[held:])):  # type: ignore[attr-defined]
-                return
-            yield read_only(data[: held + size])
-        raise refusal(0)
+        It reads in place. `storage.lines.whole_rows` copies each block, which here costs a third
+        more time, and a binary file has no lines.
+        """
+        data = np.empty(len(rest) + BLOCK_BYTES, np.uint8)
+        data[: len(rest)] = rest
+        size = self._file.readinto(data[len(rest) :])  # type: ignore[attr-defined]
+        is_last = size == 0
+        if is_last and len(rest) and not self.layout.is_binary:
+            data[len(rest)], size = ord("\n"), 1
+        return read_only(data[: len(rest) + size]), is_last
 
-    def _check_whole(self, line: int) -> None:
+    def _check_whole(self, line: int, rest: Array) -> None:
         promised = self.layout.rows
         if promised is not None and self.rows < promised:
             last = line if self.layout.is_binary else line - 1
@@ -200,7 +194,7 @@ class VectorFile:
                 f"{self.place(last)}: the file ends here, after {self.rows:,} of the {promised:,} "
                 f"rows that its header promises. {CUT_SHORT}"
             )
-        if self._rest.tobytes().strip():
+        if rest.tobytes().strip():
             raise InputError(f"{self.place(line)}: the file ends inside this row. {CUT_SHORT}")
         if promised is not None and self.rows > promised:
             log.warning(

@@ -1,11 +1,12 @@
 """Kernels that find the rows in a block of a vector file, without reading their numbers."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from lexpack.runtime.buffers import Array
 from lexpack.runtime.jit import bytes_between, inline, kernel, trailing_zeros
+from lexpack.runtime.spans import count_bits
 
 _SPACE, _LF, _CR, _TAB = b" \n\r\t"
 _ZERO, _NINE, _PLUS, _MINUS, _POINT, _E = b"09+-.e"
@@ -33,15 +34,6 @@ class RowSpans(NamedTuple):
 
 
 @inline
-def _count_bits(bits: Any) -> int:
-    count = 0
-    while bits:  # LLVM turns this loop into one instruction.
-        bits &= bits - np.uint64(1)
-        count += 1
-    return count
-
-
-@inline
 def _scan_line(data: Array, position: int) -> tuple[int, int]:
     """Return where the line ends, or -1 if it does not, and how many runs of spaces it holds."""
     one, carried, gaps = np.uint64(1), np.uint64(0), 0
@@ -50,9 +42,9 @@ def _scan_line(data: Array, position: int) -> tuple[int, int]:
         line_ends = bytes_between(data, position, _LF, _LF)
         openers = spaces & ~(spaces << one | carried)
         if line_ends:
-            gaps += _count_bits(openers & (line_ends ^ (line_ends - one)))
+            gaps += count_bits(openers & (line_ends ^ (line_ends - one)))
             return position + trailing_zeros(line_ends), gaps
-        gaps += _count_bits(openers)
+        gaps += count_bits(openers)
         carried = spaces >> np.uint64(63)
         position += 64
     return -1, gaps

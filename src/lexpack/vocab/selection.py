@@ -117,7 +117,13 @@ def _specials(rules: Rules, base: Lexicon | None) -> tuple[Lexicon, Lexicon]:
 
 def _among(strings: pa.Array, words: Iterable[str]) -> Array:
     """Tell which strings are among some distinct words."""
-    return Lexicon(strings_of(words)).find(strings) >= 0
+    wanted, (data, offsets) = Lexicon(strings_of(words)), string_bytes(strings)
+    # Most strings have another length than the few special tokens, and need no look-up.
+    lengths = np.unique(np.diff(string_bytes(wanted.strings).offsets))
+    is_among = np.isin(np.diff(offsets), lengths)
+    at = np.flatnonzero(is_among)
+    is_among[at] = wanted.interner.find(data, offsets[at], offsets[at + 1]) >= 0
+    return is_among
 
 
 def _chosen(counts: Counts, rules: Rules, spelled: Array) -> Array:

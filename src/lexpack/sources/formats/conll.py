@@ -91,8 +91,8 @@ def _line(data: Array, bounds: Array, row: int) -> str:
     return data[bounds[0, row] : bounds[-1, row] - 1].tobytes().decode()
 
 
-def _first_sentences(head: Head) -> tuple[str, list[list[list[str]]]]:
-    lines = [line.rstrip(" \t\r") for line in head.lines[:2000]]
+def _first_sentences(head: Head, most_lines: int = 2000) -> tuple[str, list[list[list[str]]]]:
+    lines = [line.rstrip(" \t\r") for line in head.lines[:most_lines]]
     has_tabs = 2 * sum("\t" in line for line in lines) > sum(bool(e) and e[0] != "#" for e in lines)
     separator = "\t" if has_tabs else " "
     remark = _remark(separator)
@@ -113,7 +113,7 @@ def is_conll(head: Head) -> bool:
     lines = head.filled(30)
     if 3 * sum(len(line.split()) > 10 or len(line.split()[0]) > 15 for line in lines) > len(lines):
         return False
-    _, sentences = _first_sentences(head)
+    _, sentences = _first_sentences(head, 500)
     rows = [row for sentence in sentences for row in sentence]
     width = usual_width(rows)
     fitting = [row for row in rows if len(row) == width and " " not in row[0]]

@@ -15,7 +15,7 @@ from lexpack.sources.chunks import Chunk, Head
 from lexpack.sources.headers import with_header
 from lexpack.sources.profile import columns_of, usual_width
 from lexpack.sources.reading import Hints, Reading, ambiguous
-from lexpack.sources.scanner import stands_at
+from lexpack.sources.scanner import count_byte, stands_at
 from lexpack.sources.table import SAMPLE_ROWS, Cells, Plan, Table, chunk_segments, kept
 from lexpack.storage.lines import last_line_end
 
@@ -150,9 +150,9 @@ class Dialect:
         padding = " " if bare != self.separator else ""
         codes = (ord(each) if each else _NONE for each in (self.quote, self.escape, padding))
         marks = np.array([*codes, separator[0]], np.int64)
-        lines = np.count_nonzero(data == 10) + 1
+        lines = count_byte(read_only(data), 10) + 1
         records = np.empty((lines + 1, 4), np.int32)
-        fields = np.empty((lines + np.count_nonzero(data == separator[0]), 2), np.int32)
+        fields = np.empty((lines + count_byte(read_only(data), int(separator[0])), 2), np.int32)
         drops = np.empty(len(data) // 2 + 1, np.int32)
         count, dropped, end = _find_records(
             read_only(data), separator, marks, records, fields, drops
