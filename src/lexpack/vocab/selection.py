@@ -118,12 +118,19 @@ def _specials(rules: Rules, base: Lexicon | None) -> tuple[Lexicon, Lexicon]:
 def _among(strings: pa.Array, words: Iterable[str]) -> Array:
     """Tell which strings are among some distinct words."""
     wanted, (data, offsets) = Lexicon(strings_of(words)), string_bytes(strings)
-    # Most strings have another length than the few special tokens, and need no look-up.
-    lengths = np.unique(np.diff(string_bytes(wanted.strings).offsets))
-    is_among = np.isin(np.diff(offsets), lengths)
-    at = np.flatnonzero(is_among)
-    is_among[at] = wanted.interner.find(data, offsets[at], offsets[at + 1]) >= 0
+    # Length and first byte rule out nearly every string, so a plain build compiles no look-up.
+    is_among = np.isin(_signatures(strings), _signatures(wanted.strings), kind="table")
+    if len(at := np.flatnonzero(is_among)):
+        is_among[at] = wanted.interner.find(data, offsets[at], offsets[at + 1]) >= 0
     return is_among
+
+
+def _signatures(strings: pa.Array) -> Array:
+    data, offsets = string_bytes(strings)
+    lengths = np.diff(offsets).astype(np.uint16)
+    firsts = data.take(offsets[:-1], mode="clip") if len(data) else 0
+    signatures: Array = lengths << 8 | np.asarray(firsts, np.uint16) * (lengths > 0)
+    return signatures
 
 
 def _chosen(counts: Counts, rules: Rules, spelled: Array) -> Array:
