@@ -11,7 +11,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from lexpack.batching.finder import RowFinder
-from lexpack.batching.order import Epoch, Order
+from lexpack.batching.order import GAMMA, Epoch, Order
 from lexpack.batching.padding import Batch, Padder, PadOptions
 from lexpack.batching.pytorch import Position, loader_worker, register_as_iterable_dataset
 from lexpack.errors import InputError, check_whole, quote
@@ -21,7 +21,6 @@ from lexpack.schema import Column
 # Rows are looked up about this many at a time, which spreads the cost of a call over many batches.
 _ROWS_AT_ONCE = 16_384
 _STATE_VERSION = 1
-_ODD_STEP = 0x9E3779B97F4A7C15
 _draws: dict[int, Iterator[int]] = defaultdict(itertools.count)
 
 
@@ -51,7 +50,7 @@ def _drawn_seed(rows: int) -> int:
     # Each worker has its own global generator, but all must draw the same order. A persistent
     # worker keeps its seed from epoch to epoch, so its draws are counted. There is a count for each
     # size of corpus, because in an abandoned epoch only some workers may reach a second corpus.
-    return int(worker.seed - worker.id + next(_draws[rows]) * _ODD_STEP) % 2**64
+    return int(worker.seed - worker.id + next(_draws[rows]) * int(GAMMA)) % 2**64
 
 
 class Batches:

@@ -18,7 +18,7 @@ from lexpack.runtime.spans import mix
 # Bucketing sorts this many batches' rows at a time. More would pad less and mix less.
 _POOL_BATCHES = 100
 _POOL_ROWS = 16_384
-_GAMMA = np.uint64(0x9E3779B97F4A7C15)
+GAMMA = np.uint64(0x9E3779B97F4A7C15)  # SplitMix64's step. It is odd, so no state recurs.
 
 
 @kernel
@@ -27,9 +27,9 @@ def _shuffle(items: Array, seed: Any, stream: Any) -> None:
 
     So [0, 1, 2] may become [2, 0, 1]. On many items, its speed is bound by cache misses.
     """
-    state = mix(mix(seed + _GAMMA) + stream)
+    state = mix(mix(seed + GAMMA) + stream)
     for last in range(1, len(items)):
-        state += _GAMMA
+        state += GAMMA
         other = mix(state) % np.uint64(last + 1)
         items[last], items[other] = items[other], items[last]
 

@@ -92,10 +92,8 @@ class Task:
         size = min(len(self.train) // 10, most)
         if not size:
             return []
-        shares, targets = (
-            [size / len(self.train)] * min(most // size, folds),
-            Targets.of(self.train),
-        )
+        shares = [size / len(self.train)] * min(most // size, folds)
+        targets = Targets.of(self.train)
         strata = np.zeros(len(self.train), np.uint32)
         strata[targets.rows[::-1]] = targets.labels[::-1] + 1
         sides = divide(row_hashes(self.train, self.seed), strata, shares)
@@ -109,11 +107,11 @@ class Task:
         """
         if self.dev is not None:
             return self.train, self.dev
-        for held in self.held_out(_MOST_HELD_OUT):
-            return self.train.take(np.delete(np.arange(len(self.train)), held)), self.train.take(
-                held
-            )
-        return self.train, self.train
+        folds = self.held_out(_MOST_HELD_OUT)
+        if not folds:
+            return self.train, self.train
+        rest = np.delete(np.arange(len(self.train)), folds[0])
+        return self.train.take(rest), self.train.take(folds[0])
 
 
 class Model(Protocol):

@@ -15,14 +15,14 @@ import numpy as np
 import pyarrow as pa
 
 from lexpack.errors import InputError, option
-from lexpack.runtime.buffers import Array, list_parts, numbers
+from lexpack.runtime.buffers import Array, list_parts
 from lexpack.runtime.jit import kernel
 from lexpack.runtime.threads import in_parallel
 from lexpack.sources.duplicates import hash_texts
 from lexpack.sources.labels import whole_number
 from lexpack.sources.rows import take
 from lexpack.sources.source import Block, Request, Rows, Source, in_split_order
-from lexpack.sources.values import is_list
+from lexpack.sources.values import distinct, is_list
 
 # Test is filled before dev, so that asking for a dev split does not change test.
 _SIDES = ("train", "test", "dev")
@@ -115,10 +115,9 @@ def _labels(rows: Rows, requests: tuple[Request, ...]) -> tuple[list[str], Array
         return [""], np.zeros(len(next(iter(rows.columns.values()))), np.intp)
     column: pa.Array = rows.columns[names[0]]
     items, offsets = list_parts(column) if is_list(column.type) else (column, None)
-    coded = items.dictionary_encode()
-    written = (str(each).strip() for each in coded.dictionary.to_pylist())
+    cells, codes = distinct(items)
+    written = (str(each).strip() for each in cells)
     labels = [whole_number(each) or each.casefold() for each in written]
-    codes = numbers(coded.indices)
     if offsets is not None:
         codes = np.append(codes, len(labels))[np.where(np.diff(offsets), offsets[:-1], -1)]
         labels.append("")

@@ -1,6 +1,7 @@
 """Kernels that check UTF-8, find the fields of lines, and find given words among cells."""
 
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -65,12 +66,12 @@ def count_byte(data: Array, byte: int) -> int:
 
 
 @inline
-def _find_either(data: Array, position: int, one: int, other: int) -> int:
-    """Return the position of the next byte that is `one` or `other`, or the end."""
+def next_of(data: Array, position: int, marks: tuple[Any, ...]) -> int:
+    """Return the position of the next byte that is one of `marks`, or the end."""
     while position < len(data):
-        found = bytes_between(data, position, one, one) | bytes_between(
-            data, position, other, other
-        )
+        found = np.uint64(0)
+        for mark in marks:
+            found |= bytes_between(data, position, mark, mark)
         if found:
             return position + trailing_zeros(found)  # type: ignore[no-any-return]
         position += WINDOW
@@ -95,12 +96,12 @@ def _find_fields(
     The line `a,b` gives the bounds 0, 2 and 4. It searches 64 bytes at a time, so its speed is
     bound by the number of fields.
     """
-    width, gap, mark = bounds.shape[0] - 1, len(separator), separator[0]
+    width, gap, mark = bounds.shape[0] - 1, len(separator), np.int64(separator[0])
     rows = start = 0
     for line in range(len(lines)):
         count, stop = 1, start
         while True:
-            stop = _find_either(data, stop, 10, mark)
+            stop = next_of(data, stop, (10, mark))
             if stop == len(data) or data[stop] == 10:
                 break
             if gap > 1 and not stands_at(data, stop, separator):

@@ -11,12 +11,13 @@ from lexpack.errors import InputError, option, quote
 from lexpack.options import LayoutOptions, ReadOptions, checked, column_keys, declared
 from lexpack.runtime.progress import log
 from lexpack.sources import names
+from lexpack.sources.choice import Choice
 from lexpack.sources.chunks import TextFile, read_head
 from lexpack.sources.files import ClassFolders
 from lexpack.sources.formats.memory import rereadable
 from lexpack.sources.holdout import check_shares, set_aside
 from lexpack.sources.labels import are_plain_numbers, read_classes
-from lexpack.sources.plans import Choice, label_check, plan_for
+from lexpack.sources.plans import label_check, plan_for
 from lexpack.sources.reading import COLUMN_OPTIONS, Replay, ambiguous
 from lexpack.sources.resolver import Opened, Resolver, find_parts, paths_of
 from lexpack.sources.rows import TableBlock, first_value, growing_counts

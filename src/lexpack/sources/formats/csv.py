@@ -9,13 +9,13 @@ import pyarrow as pa
 
 from lexpack.errors import InputError, option, quote
 from lexpack.runtime.buffers import Array, read_only
-from lexpack.runtime.jit import WINDOW, bytes_between, inline, kernel, trailing_zeros
+from lexpack.runtime.jit import inline, kernel
 from lexpack.runtime.spans import copy_spans, gather
 from lexpack.sources.chunks import Chunk, Head
 from lexpack.sources.headers import with_header
 from lexpack.sources.profile import columns_of, usual_width
 from lexpack.sources.reading import Hints, Reading, ambiguous
-from lexpack.sources.scanner import count_byte, stands_at
+from lexpack.sources.scanner import count_byte, next_of, stands_at
 from lexpack.sources.table import SAMPLE_ROWS, Cells, Plan, Table, chunk_segments, kept
 from lexpack.storage.lines import last_line_end
 
@@ -23,18 +23,6 @@ SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
 _BLANK, _CLOSED_EARLY, _LONE_RETURN, _UNCLOSED = 1, 2, 3, 4
 _NONE = 0xFF  # UTF-8 never has this byte, so it stands for a mark that the dialect lacks.
 _QUOTING = "put quotes around the whole field and write each quote in it twice"
-
-
-@inline
-def _next_mark(data: Array, position: int, one: int, other: int) -> int:
-    """Return the position of the next `one`, `other`, line feed or carriage return, or the end."""
-    while position < len(data):
-        found = bytes_between(data, position, one, one) | bytes_between(data, position, 10, 10)
-        found |= bytes_between(data, position, other, other) | bytes_between(data, position, 13, 13)
-        if found:
-            return position + trailing_zeros(found)  # type: ignore[no-any-return]
-        position += WINDOW
-    return len(data)
 
 
 @inline
@@ -65,7 +53,9 @@ def _find_records(
             position += is_quoted
             first, start, stop = position, position - dropped, -1
             while True:
-                position = _next_mark(data, position, quote if is_quoted else between, escape)
+                position = next_of(
+                    data, position, (quote if is_quoted else between, escape, 10, 13)
+                )
                 byte = data[position] if position < size else 10
                 following = np.int64(data[position + 1]) if position + 1 < size else 0
                 if position == size:
@@ -171,12 +161,17 @@ class Dialect:
             return last_line_end(data)
         return self._scan(np.frombuffer(data, np.uint8))[3]
 
+    def _sample(self, head: Head) -> tuple[_Records, list[int], Array]:
+        """Return the head's records, the first that are not blank, and their fields' spans."""
+        records = self.parse(np.frombuffer(head.clean, np.uint8))
+        rows = np.flatnonzero(records.states != _BLANK)[:SAMPLE_ROWS].tolist()
+        return records, rows, records.spans[: records.firsts[rows[-1] + 1] if rows else 0]
+
     def quoted_fields(self, head: Head) -> list[list[bool]]:
         """Tell for each field of the first records whether quotes enclose all of it."""
-        records, mark = self.parse(np.frombuffer(head.clean, np.uint8)), ord(self.quote)
-        rows = np.flatnonzero(records.states != _BLANK)[:SAMPLE_ROWS].tolist()
-        starts = records.spans[: records.firsts[rows[-1] + 1] if rows else 0, 0]
-        are_opened = ((starts > 0) & (records.data[starts - 1] == mark)).tolist()
+        records, rows, spans = self._sample(head)
+        starts = spans[:, 0]
+        are_opened = ((starts > 0) & (records.data[starts - 1] == ord(self.quote))).tolist()
         firsts, are_sound = records.firsts, (records.states == 0).tolist()
         return [
             [e and are_sound[at] for e in are_opened[firsts[at] : firsts[at + 1]]] for at in rows
@@ -184,11 +179,9 @@ class Dialect:
 
     def first_rows(self, head: Head) -> list[tuple[list[str], int, int]]:
         """Return the first records that are not blank, each with its line and the next one's."""
-        records = self.parse(np.frombuffer(head.clean, np.uint8))
-        rows = np.flatnonzero(records.states != _BLANK)[:SAMPLE_ROWS].tolist()
+        records, rows, spans = self._sample(head)
         data, firsts = records.data.tobytes(), records.firsts.tolist()
-        spans = records.spans[: firsts[rows[-1] + 1] if rows else 0].tolist()
-        cells = [data[start:stop].decode(errors="ignore") for start, stop in spans]
+        cells = [data[start:stop].decode(errors="ignore") for start, stop in spans.tolist()]
         lines = records.lines.tolist()
         return [
             (cells[firsts[row] : firsts[row + 1]], lines[row], max(lines[row + 1], lines[row] + 1))
