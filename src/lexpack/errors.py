@@ -52,7 +52,8 @@ def check_keys(given: Iterable[str], known: Collection[str], noun: str, place: s
     """Refuse a name that is not `known`, and suggest the nearest that is."""
     for key in given:
         if key not in known:
-            likely = get_close_matches(key, known, 1) or sorted(known)
+            longer = sorted(each for each in known if each.startswith(f"{key}_"))
+            likely = longer or get_close_matches(key, known, 1) or sorted(known)
             raise InputError(f"There is no {noun} {quote(key)}{place}; try {', '.join(likely)}.")
 
 

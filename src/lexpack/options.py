@@ -188,7 +188,7 @@ class VocabOptions(TypedDict, total=False):
         PerNamespace[str],
         Option("Order tokens by occurrences or by rows.", str, choices=("count", "documents")),
     ]
-    pretrained: Annotated[
+    pretrained_words: Annotated[
         PerNamespace[Words], Option("A vector file whose words guide the vocabulary.", Path, "FILE")
     ]
     pretrained_mode: Annotated[
@@ -237,11 +237,10 @@ class ModelOptions(TypedDict, total=False):
         float, Option("The optimiser's rate (textcnn, bert).", float, "RATE", most=math.inf)
     ]
     max_length: Annotated[
-        int, Option("Truncate texts to this many tokens (textcnn, bert).", int, "N", least=1)
+        int,
+        Option("Truncate texts to this many tokens (hybrid, textcnn, bert).", int, "N", least=1),
     ]
-    device: Annotated[
-        str, Option("cpu, cuda, ... By default a GPU if there is one (textcnn, bert).", str, "NAME")
-    ]
+    device: Annotated[str, Option("cpu, cuda, ... By default a GPU if there is one.", str, "NAME")]
     vectors: Annotated[
         StrPath, Option("A vector file or a saved matrix to start from (textcnn).", Path, "PATH")
     ]
@@ -249,7 +248,7 @@ class ModelOptions(TypedDict, total=False):
         StrPath, Option("The dataset or vocabulary of that matrix (textcnn).", Path, "PATH")
     ]
     pretrained: Annotated[
-        StrPath, Option("The name or folder of the model to fine-tune (bert).", str, "NAME")
+        StrPath, Option("The hub name or folder of an encoder (hybrid, bert).", str, "NAME")
     ]
 
 

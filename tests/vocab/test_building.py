@@ -38,13 +38,13 @@ def source(tmp_path, monkeypatch):
         ({"min_count": 9, "add_tokens": "stop.txt"}, "--min-count 9 --add-tokens stop.txt", "the"),
         ({"rank_by": "documents", "max_size": 2}, "--rank-by documents --max-size 2", "the sat"),
         (
-            {"min_count": 2, "pretrained": "words.vec"},
-            "--min-count 2 --pretrained words.vec",
+            {"min_count": 2, "pretrained_words": "words.vec"},
+            "--min-count 2 --pretrained-words words.vec",
             "the sat dog",
         ),
         (
-            {"pretrained": "words.vec", "pretrained_mode": "restrict", "add_pretrained": 1},
-            "--pretrained words.vec --pretrained-mode restrict --add-pretrained 1",
+            {"pretrained_words": "words.vec", "pretrained_mode": "restrict", "add_pretrained": 1},
+            "--pretrained-words words.vec --pretrained-mode restrict --add-pretrained 1",
             "sat dog zebra",
         ),
     ],

@@ -27,7 +27,7 @@ option_sets = st.fixed_dictionaries(
         "add_tokens": word_lists,
         "stop_words": word_lists,
         "keep_tokens": word_lists,
-        "pretrained": word_lists,
+        "pretrained_words": word_lists,
         "pretrained_mode": st.sampled_from(["rescue", "restrict"]),
         "add_pretrained": st.integers(-1, 3),
     },
@@ -36,22 +36,22 @@ option_sets = st.fixed_dictionaries(
 
 def model(counter, options):
     """The ordinary tokens that the options choose, in plain Python."""
-    get, pretrained = options.get, options.get("pretrained")
+    get, pretrained_words = options.get, options.get("pretrained_words")
     ranked = [word for word, count in Counter(counter).most_common() if count]
     ranked = [word for word in ranked if word not in SPECIALS]
     kept = [word for word in ranked if word in get("keep_tokens", ())]
 
     def passes(word):
         is_frequent = counter[word] >= get("min_count", 1)
-        if pretrained is None:
+        if pretrained_words is None:
             return is_frequent
         if get("pretrained_mode") == "restrict":
-            return is_frequent and word in pretrained
-        return is_frequent or word in pretrained
+            return is_frequent and word in pretrained_words
+        return is_frequent or word in pretrained_words
 
     others = [w for w in ranked if passes(w) and w not in kept and w not in get("stop_words", ())]
     chosen = kept + others[: max(get("max_size", 99) - len(kept), 0)]
-    leading = list(dict.fromkeys(pretrained or ()))[: get("add_pretrained", 0) % 100]
+    leading = list(dict.fromkeys(pretrained_words or ()))[: get("add_pretrained", 0) % 100]
     added = [*get("add_tokens", ()), *(w for w in leading if w not in get("stop_words", ()))]
     tokens = [word for word in ranked if word in chosen] + added
     return [word for word in dict.fromkeys(tokens) if word not in SPECIALS]
@@ -195,7 +195,9 @@ def test_a_word_list_can_be_a_file_as_people_type_it(tmp_path):
 
 def test_a_set_is_added_in_a_fixed_order_and_a_list_is_left_as_given():
     additions = {"tokens": ["b"], "title": set("qponm")}
-    vocab = Vocabulary.from_counts({}, add_tokens=additions, pretrained=["v"], add_pretrained=1)
+    vocab = Vocabulary.from_counts(
+        {}, add_tokens=additions, pretrained_words=["v"], add_pretrained=1
+    )
     assert tokens_of(vocab) == {"tokens": ["b", "v"], "title": list("mnopqv")}
     assert additions["tokens"] == ["b"]
 
@@ -242,9 +244,12 @@ def test_a_resumed_run_keeps_its_first_vocabulary(tmp_path):
         ({"stop_words": "the, a, " * 100}, "give a list"),
         ({"stop_words": iter(["a"])}, "give a list"),
         ({"add_tokens": [1]}, "must be a string"),
-        ({"pretrained": "glove.txt"}, "vector_words"),
-        ({"add_pretrained": 5}, "needs --pretrained"),
-        ({"pretrained_mode": {"tokens": "restrict"}, "pretrained": {"title": []}}, "needs --pre"),
+        ({"pretrained_words": "glove.txt"}, "vector_words"),
+        ({"add_pretrained": 5}, "needs --pretrained-words"),
+        (
+            {"pretrained_mode": {"tokens": "restrict"}, "pretrained_words": {"title": []}},
+            "needs --pre",
+        ),
         ({"unpadded": "*tags"}, "give a list"),
         ({"pad_token": "<UNK>"}, "both"),
     ],

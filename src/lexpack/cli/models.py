@@ -25,8 +25,9 @@ from lexpack.options import (
 )
 from lexpack.storage.files import open_binary
 
-# The model decides the rest of its vocabulary, and `--pretrained` names a model here.
-_LEFT_OUT = declared(VocabOptions).keys() - {"max_size", "min_count", "pretrained"}
+# The model decides the rest of its vocabulary.
+_WORD_OPTIONS = {"max_size", "min_count", "pretrained_words", "pretrained_mode", "add_pretrained"}
+_LEFT_OUT = declared(VocabOptions).keys() - _WORD_OPTIONS
 
 if TYPE_CHECKING:
     from lexpack.models.metrics import Evaluation

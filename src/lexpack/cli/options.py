@@ -16,10 +16,7 @@ Command = Callable[..., None]
 
 
 def with_options(*groups: type, without: Collection[str] = ()) -> Callable[[Command], Command]:
-    """Add the groups' flags to a command that takes `**options`, and pass it only those given.
-
-    Where two groups have an option of the same name, the first wins.
-    """
+    """Add the groups' flags to a command that takes `**options`, and pass it only those given."""
 
     def decorate(command: Command) -> Command:
         signature = inspect.signature(command)
@@ -27,7 +24,7 @@ def with_options(*groups: type, without: Collection[str] = ()) -> Callable[[Comm
         added: dict[str, Option] = {}
         for name, meaning in (item for group in groups for item in declared(group).items()):
             if meaning.flag and name not in (*signature.parameters, *without):
-                added.setdefault(name, meaning)
+                added[name] = meaning
 
         @wraps(command)
         def run(**given: Any) -> None:

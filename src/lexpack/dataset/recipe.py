@@ -164,8 +164,8 @@ def _rules(
 ) -> dict[str, Rules]:
     owners = {column.namespace: fields[name] for name in columns for column in columns[name]}
     check_options(options, owners)
-    if options.get("pretrained") is not None:
-        options["pretrained"] = _words(options["pretrained"])
+    if options.get("pretrained_words") is not None:
+        options["pretrained_words"] = _words(options["pretrained_words"])
     chosen, rules = cast(VocabOptions, options), {}
     for namespace, field in owners.items():
         if isinstance(field, Target):
@@ -199,7 +199,7 @@ def _refuse_rules(rules: Rules, reason: str) -> None:
 
 
 def _words(pretrained: Any) -> Any:
-    """Read the words of any vector file that `pretrained` names."""
+    """Read the words of any vector file that `pretrained_words` names."""
     if isinstance(pretrained, Mapping):
         return {namespace: _words(each) for namespace, each in pretrained.items()}
     if not isinstance(pretrained, str | os.PathLike):

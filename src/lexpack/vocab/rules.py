@@ -32,7 +32,7 @@ class Rules:
     max_doc_fraction: float = 1.0
     keep_tokens: tuple[str, ...] = ()
     rank_by: str = "count"
-    pretrained: tuple[str, ...] | None = None
+    pretrained_words: tuple[str, ...] | None = None
     pretrained_mode: str = "rescue"
     add_pretrained: int = 0
     pad_token: str = PAD
@@ -45,7 +45,9 @@ class Rules:
 
     def to_json(self) -> dict[str, Any]:
         """Return JSON that differs whenever the rules do. A long word list becomes a checksum."""
-        return {each.name: _summary(getattr(self, each.name)) for each in fields(self)}
+        summary = {each.name: _summary(getattr(self, each.name)) for each in fields(self)}
+        summary["pretrained"] = summary.pop("pretrained_words")  # The key in stored datasets.
+        return summary
 
 
 # The options that are not here are about words: the stop word "a" must not remove the letter.
@@ -104,16 +106,18 @@ def check_options(options: Mapping[str, Any], namespaces: Collection[str]) -> No
                 )
         for each in value.values() if isinstance(value, Mapping) else [value]:
             # Reading a vector file is the caller's job, and is slow.
-            if each is not None and name != "pretrained":
+            if each is not None and name != "pretrained_words":
                 _checked(name, each)
-    pretrained = options.get("pretrained")
+    pretrained_words = options.get("pretrained_words")
     for name in ("pretrained_mode", "add_pretrained"):
         value = options.get(name)
-        is_missing = pretrained is None
-        if isinstance(value, Mapping) and isinstance(pretrained, Mapping):
-            is_missing = any(pretrained.get(namespace) is None for namespace in value)
+        is_missing = pretrained_words is None
+        if isinstance(value, Mapping) and isinstance(pretrained_words, Mapping):
+            is_missing = any(pretrained_words.get(namespace) is None for namespace in value)
         if is_missing and value not in (None, getattr(Rules, name)):
-            raise InputError(f"{option(name)} needs {option('pretrained')} for its namespace.")
+            raise InputError(
+                f"{option(name)} needs {option('pretrained_words')} for its namespace."
+            )
 
 
 def _patterns(options: Mapping[str, Any]) -> Collection[str]:
@@ -135,13 +139,13 @@ def _checked(name: str, value: Any) -> Any:
 
 
 def _word_list(name: str, value: Any) -> tuple[str, ...]:
-    is_path = isinstance(value, str | os.PathLike) and name != "pretrained"
+    is_path = isinstance(value, str | os.PathLike) and name != "pretrained_words"
     if is_path and os.path.isfile(local_path(value)):  # noqa: PTH113 (pathlib raises for a very long string)
         value = _read_words(local_path(value))
     if isinstance(value, str) or not isinstance(value, Collection):
         remedy = (
             "a list, such as lexpack.vector_words(path)"
-            if name == "pretrained"
+            if name == "pretrained_words"
             else "a list, or the path of an existing file with one word a line"
         )
         raise InputError(f"{name} is {quote(value)}; give {remedy}.")

@@ -152,10 +152,10 @@ def _chosen(counts: Counts, rules: Rules, spelled: Array) -> Array:
             scores = counts.document_counts
     if rules.stop_words:
         allowed &= ~among(rules.stop_words)
-    if rules.pretrained is not None and rules.pretrained_mode == "restrict":
-        allowed &= among(rules.pretrained)
-    elif rules.pretrained:
-        frequent |= among(rules.pretrained)
+    if rules.pretrained_words is not None and rules.pretrained_mode == "restrict":
+        allowed &= among(rules.pretrained_words)
+    elif rules.pretrained_words:
+        frequent |= among(rules.pretrained_words)
     allowed &= frequent
     if not rules.keep_tokens:
         return _descending(scores, allowed)[: rules.max_size]
@@ -195,7 +195,8 @@ def _bucket_sort(scores: Array, allowed: Array, cursors: Array, order: Array) ->
 
 
 def _additions(rules: Rules) -> dict[str, None]:
-    leading = (rules.pretrained or ())[: None if rules.add_pretrained < 0 else rules.add_pretrained]
+    added = None if rules.add_pretrained < 0 else rules.add_pretrained
+    leading = (rules.pretrained_words or ())[:added]
     stopped = set(rules.stop_words)
     return dict.fromkeys([*rules.add_tokens, *(word for word in leading if word not in stopped)])
 
