@@ -78,6 +78,11 @@ class Bench:
         print(f"{job}: {value:,.2f} {unit}  {note}".rstrip(), flush=True)
         self.results.append({"job": job, "value": value, "unit": unit, "note": note})
 
+    def score(self, job: str, share: float, target: float, note: str = "") -> None:
+        """Report a score from 0 to 1 in percent, beside the least that it should be."""
+        verdict = "met" if round(100 * share, 2) >= round(target, 2) else "MISSED"
+        self.record(job, 100 * share, "%", f"(target {target:.2f}: {verdict}) {note}")
+
 
 def run_suite(name: str, bench: Bench) -> list[dict[str, Any]]:
     """Run one suite, and return its results."""

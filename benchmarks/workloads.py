@@ -56,14 +56,18 @@ def spliced_news(bench: Bench, times: int) -> Path:
     return kept(bench, f"news-x{times}.txt", lines)
 
 
+def gcide() -> str:
+    """The text of Debian's dict-gcide."""
+    if not GCIDE.exists():
+        raise SystemExit("This workload needs Debian's package dict-gcide.")
+    return gzip.decompress(GCIDE.read_bytes()).decode("latin-1")
+
+
 def prose(bench: Bench) -> Path:
     """The paragraphs of Debian's dict-gcide, with made-up labels: 35 MB, 5.4 million words."""
 
     def lines() -> Iterable[str]:
-        if not GCIDE.exists():
-            raise SystemExit("The prose workload needs Debian's package dict-gcide.")
-        text = gzip.decompress(GCIDE.read_bytes()).decode("latin-1")
-        paragraphs = (" ".join(each.split()) for each in re.split(r"\n\s*\n", text))
+        paragraphs = (" ".join(each.split()) for each in re.split(r"\n\s*\n", gcide()))
         for number, paragraph in enumerate(filter(None, paragraphs)):
             yield f"{paragraph}\t{number % 10}\n"
 

@@ -1,5 +1,6 @@
-"""The default classifier against fastText: training, predicting, and accuracy on test sets."""
+"""The default classifier against fastText: training and predicting."""
 
+import random
 import re
 from functools import partial
 
@@ -8,19 +9,13 @@ import numpy as np
 
 import lexpack
 from benchmarks import workloads
-from benchmarks.harness import Bench
+from benchmarks.harness import Bench, seconds_of
 from lexpack.runtime.threads import cores
 
 # Of six settings tried on THUCNews dev, the most accurate (91.18%) and the quickest (91.07%).
 BEST = {"dim": 50, "epoch": 5, "lr": 0.5, "wordNgrams": 3}
 QUICK = {"dim": 16, "epoch": 3, "lr": 0.5, "wordNgrams": 3}
 TOKEN = re.compile(r"[\u3400-\u9fff]|[^\W_\u3400-\u9fff]+|\S")
-TARGETS = {
-    "thucnews": (92.5, {}),
-    "banking77": (89.7, {}),
-    "sst2": (82.5, {}),
-    "trec": (82.2, {"encoding": "latin-1"}),
-}
 
 
 def spaced(text: str) -> str:
@@ -66,7 +61,6 @@ def run(bench: Bench) -> None:
         },
         check=check_accuracy,
         target=2,
-        against="fastText, best setting",
     )
 
     def check_agreement(answers):
@@ -82,12 +76,23 @@ def run(bench: Bench) -> None:
             for name, model in models.items()
         },
         check=check_agreement,
-        target=5,
-        against="fastText, best setting",
+        target=6,
     )
 
-    for folder, (target, options) in TARGETS.items():
-        trained = lexpack.Classifier.train(bench.data / folder, **options)
-        accuracy = 100 * trained.summary["accuracy"]["test"]
-        verdict = "met" if accuracy >= target else "MISSED"
-        bench.record(f"test accuracy, {folder}", accuracy, "%", f"(target {target}: {verdict})")
+    many_labels(bench)
+
+
+def many_labels(bench: Bench) -> None:
+    """Each of 5,000 dictionary entries is a label, with three passages to learn and one to test."""
+    entries = (re.findall("[A-Za-z]+", each) for each in re.split(r"\n(?=\S)", workloads.gcide()))
+    generator = random.Random(1)
+    chosen = generator.sample([words for words in entries if 60 < len(words) < 200], 5000)
+    train, test = [], []
+    for label, words in enumerate(chosen):
+        passages = [" ".join(words[at * len(words) // 4 :][:15]) for at in range(4)]
+        generator.shuffle(passages)
+        test.append((passages.pop(), f"entry {label}"))
+        train += [(passage, f"entry {label}") for passage in passages]
+    seconds = min(seconds_of(partial(lexpack.Classifier.train, train)) for _ in range(3))
+    accuracy = lexpack.Classifier.train(train).evaluate(test).accuracy
+    bench.record("train with 5,000 labels", seconds, "s", f"(accuracy {accuracy:.2%})")

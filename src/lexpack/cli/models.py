@@ -3,11 +3,9 @@
 import json
 import sys
 from collections.abc import Iterator
-from contextlib import nullcontext
-from functools import cache, partial
-from io import BufferedReader
+from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, cast
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -37,6 +35,12 @@ DeviceOption = Annotated[
     str | None, typer.Option(help="Where a torch model runs: cpu, cuda, ...", metavar="NAME")
 ]
 
+_ESTIMATED_ON = {
+    "test": "{:,} test rows",
+    "dev": "{:,} dev rows",
+    "train": "{:,} held-out training rows",
+    "teacher": "the teacher's {:,} held-out rows",
+}
 _WIDEST_MATRIX = 30
 _MOST_CONFUSIONS = 20
 
@@ -46,8 +50,21 @@ def train(
     data: Annotated[list[str], typer.Argument(help="A dataset, or raw files, folders or globs.")],
     out: Annotated[Path, typer.Argument(help="The model's folder.", metavar="MODEL")],
     model: Annotated[
-        str, typer.Option(help="fasttext, textcnn or bert.", metavar="NAME")
+        str, typer.Option(help="fasttext, hybrid, textcnn or bert.", metavar="NAME")
     ] = "fasttext",
+    balanced: Annotated[
+        bool, typer.Option("--balanced", help="Count rare labels as much as common ones.")
+    ] = False,
+    teacher: Annotated[
+        Path | None,
+        typer.Option(help="A model that answers the unlabelled texts.", metavar="MODEL"),
+    ] = None,
+    unlabelled: Annotated[
+        list[str] | None,
+        typer.Option(
+            help="More texts to learn from, with the teacher's answers.", metavar="SOURCE"
+        ),
+    ] = None,
     seed: Annotated[int, typer.Option(help="Fixes every random choice.", metavar="N")] = 0,
     overwrite: OverwriteFlag = False,
     as_json: JsonFlag = False,
@@ -55,19 +72,36 @@ def train(
 ) -> None:
     """Train a classifier, and store it with its encoder and label names."""
     trained = lexpack.Classifier.train(
-        as_source(data), out, model=model, seed=seed, overwrite=overwrite, **options
+        as_source(data),
+        out,
+        model=model,
+        balanced=balanced,
+        teacher=teacher,
+        unlabelled=as_source(unlabelled) if unlabelled else None,
+        seed=seed,
+        overwrite=overwrite,
+        **options,
     )
     summary = trained.summary
     if as_json:
         print_json({"path": str(out), **summary, "labels": trained.labels})
         return
     size = f"{summary['rows']:,} rows with {len(trained.labels):,} labels"
+    if taught := summary.get("taught"):
+        size += f", and {taught:,} texts that the teacher answered"
     print(printable(f"Trained {model} on {size}. Stored in {out}."))
     measure = "Exact matches" if trained.multi_label else "Accuracy"
     for split, accuracy in summary["accuracy"].items():
         print(f"{measure} on {split}: {accuracy:.2%}")
-    if not summary["accuracy"]:
-        note("The data has no test split to score. --test 0.1 sets one aside from a raw source.")
+    if estimate := summary["estimate"]:
+        rows = _ESTIMATED_ON[estimate["split"]].format(estimate["rows"])
+        print(
+            f"Estimate from {rows}: {measure.lower()} {estimate['accuracy']:.2%}, macro-F1 "
+            f"{estimate['macro_f1']:.2%}. Always answering the commonest label gives "
+            f"{estimate['baseline']:.2%}."
+        )
+    else:
+        note("There are too few rows to hold any out, so there is no estimate of the accuracy.")
 
 
 @with_options(ReadOptions, without=["tags"])
@@ -148,24 +182,20 @@ def predict(
 def _texts(
     file: Path | None, classifier: "lexpack.Classifier", options: dict[str, Any]
 ) -> Iterator[Any]:
-    from lexpack.models.tables import is_table, table_texts
-    from lexpack.storage.lines import PART_BYTES, codec_name, numbered_lines, utf8_parts
+    from lexpack.models.tables import is_table, line_texts, source_texts
 
-    is_piped = file is None or str(file) == "-"
-    path = Path("-" if is_piped else str(file))
-    if is_table(path, classifier.encoder, options):
-        if is_piped:
-            raise InputError("Standard input is read as one text a line. Name the table's file.")
-        yield from table_texts(path, classifier.encoder, options)
-    elif is_piped and sys.stdin is None:
+    if file is not None and str(file) != "-":
+        if file.is_file() or is_table(file, classifier.encoder, options):
+            yield from (texts for _, texts in source_texts(file, classifier.encoder, options))
+        else:
+            with open_binary(file) as stream:
+                yield from line_texts(stream, str(file), options)
+    elif is_table(Path("-"), classifier.encoder, options):
+        raise InputError("Standard input is read as one text a line. Name the table's file.")
+    elif sys.stdin is None:
         raise InputError("Standard input is closed. Name a file with one text a line.")
     else:
-        with nullcontext(sys.stdin.buffer) if is_piped else open_binary(path) as stream:
-            name = "standard input" if is_piped else str(path)
-            # `read1` gives what has arrived, and does not wait for more.
-            read = partial(cast(BufferedReader, stream).read1, PART_BYTES)
-            parts = utf8_parts(read, codec_name(options.get("encoding", "utf-8")), name)
-            yield from (lines.texts() for lines in numbered_lines(parts, name))
+        yield from line_texts(sys.stdin.buffer, "standard input", options)
 
 
 def _json_lines(classifier: "lexpack.Classifier", texts: Any, top_k: int | None) -> Iterator[str]:

@@ -10,6 +10,7 @@ import pyarrow as pa
 from lexpack.dataset.changes import fingerprints, reading_changes, setting_changes, source_changes
 from lexpack.dataset.dataset import KIND, Dataset, describe
 from lexpack.dataset.encoder import Encoder
+from lexpack.dataset.originals import Originals
 from lexpack.dataset.passes import Passes, ShardsBySplit
 from lexpack.dataset.recipe import Recipe, make_recipe
 from lexpack.dataset.workers import Workers, workers_for
@@ -58,16 +59,21 @@ def build(
     recipe = _announced(make_recipe(source, options))
     with workers_for(executor) as workers:
         if root is None:
-            return _in_memory(recipe, workers)
+            return _in_memory(recipe, Passes(recipe, workers, None))
         return _on_disk(recipe, workers, root, overwrite)
 
 
-def build_with_fingerprints(source: Any, options: Mapping[str, Any]) -> Dataset:
-    """Build in memory, and record which files were read, as a stored dataset does."""
+def build_for_model(source: Any, options: Mapping[str, Any]) -> Dataset:
+    """Build in memory, and keep each split's texts and a record of which files were read."""
     options = dict(options)
     with workers_for(options.pop("executor", None)) as workers:
         recipe = _announced(make_recipe(source, options))
-        return _in_memory(recipe, workers, fingerprints(recipe.source, workers))
+        sources = fingerprints(recipe.source, workers)
+        passes = Passes(recipe, workers, None, keep_texts=True)
+        data = _in_memory(recipe, passes, sources)
+    for name, corpus in data.items():
+        corpus.originals = Originals.join(passes.originals.pop(name))
+    return data
 
 
 def build_vocab(
@@ -85,10 +91,7 @@ def _announced(recipe: Recipe) -> Recipe:
     return recipe
 
 
-def _in_memory(
-    recipe: Recipe, workers: Workers, sources: Mapping[str, Any] | None = None
-) -> Dataset:
-    passes = Passes(recipe, workers, None)
+def _in_memory(recipe: Recipe, passes: Passes, sources: Mapping[str, Any] | None = None) -> Dataset:
     splits = {
         name: Shards(schema_of(columns), batches)
         for name, (columns, batches) in passes.make_shards().items()

@@ -27,6 +27,7 @@ from lexpack.storage.shards import Shards
 
 if TYPE_CHECKING:
     from lexpack.dataset.encoder import Encoder
+    from lexpack.dataset.originals import Originals
     from lexpack.vocab.vocabulary import Vocabulary
 
 _TAKEN_SHARD_ROWS = 65_536
@@ -56,6 +57,7 @@ class Corpus(Sequence[Item]):
         self.shards = shards
         self.columns = columns
         self.vocab = vocab
+        self.originals: Originals | None = None  # Only a build for a model keeps them.
         self.finder = RowFinder(shards, columns)
         self._encoder = encoder
         self._named = {column.name: column for column in columns}
@@ -158,7 +160,9 @@ class Corpus(Sequence[Item]):
         firsts = range(0, len(chosen), _TAKEN_SHARD_ROWS)
         taken = [self._gathered(chosen[first : first + _TAKEN_SHARD_ROWS]) for first in firsts]
         shards = Shards(self.shards.schema, taken)
-        return Corpus(self.name, shards, self.columns, self.vocab, self._encoder)
+        corpus = Corpus(self.name, shards, self.columns, self.vocab, self._encoder)
+        corpus.originals = self.originals and self.originals.take(chosen)
+        return corpus
 
     def collate(self, rows: Sequence[Item], **options: Unpack[PadOptions]) -> Batch:
         """Pad a list of rows into torch tensors, for a `DataLoader` or Hugging Face's `Trainer`.

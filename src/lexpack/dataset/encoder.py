@@ -15,9 +15,10 @@ from lexpack.batching.padding import Batch, pad
 from lexpack.encoding.columns import Numberer, ends_of, finish, scan
 from lexpack.encoding.fields import Field, Text, plan_columns
 from lexpack.encoding.interned import translate
+from lexpack.encoding.pretrained import Pretrained
 from lexpack.encoding.single import Single, single_encoder
 from lexpack.encoding.stored import check_samples, field_json, read_fields, write_fields
-from lexpack.encoding.tokenizers import Function, checked_lists
+from lexpack.encoding.tokenizers import Function, Tokenizer, checked_lists
 from lexpack.errors import InputError, quote
 from lexpack.runtime.buffers import (
     Array,
@@ -118,6 +119,12 @@ class Encoder:
         rows = pa.RecordBatch.from_arrays(list(arrays.values()), names=list(arrays))
         return pad(rows, self.columns, max_length=max_length, **options)
 
+    @cached_property
+    def tokenizer(self) -> Tokenizer | Pretrained:
+        """The first text field's tokenizer, once it has passed `check`."""
+        self.check()
+        return next(iter(self._texts.values())).loaded
+
     def ids(self, text: str) -> Array:
         """Return one text's int64 ids in the first text field. The quickest way for one text."""
         ids = self._single(text)
@@ -131,7 +138,7 @@ class Encoder:
         """Return the unpadded uint32 ids of many texts in the first text field, and row offsets."""
         numberer = self._numberers["input_ids"]
         ids, offsets, types = numberer.tokenizer.normalise(
-            numberer.tokenizer.tokenize(_arrow(texts))
+            numberer.tokenizer.tokenize(as_arrow(texts))
         )
         table, head, tail = numberer(types)
         return translate(Ragged(ids, offsets), table, np.uint32, head, tail)
@@ -141,7 +148,8 @@ class Encoder:
         """A checksum of how texts are tokenized and numbered, without labels and counts."""
         parts: list[Any] = []
         for name, field in self._texts.items():
-            parts.append({**field_json(field), "column": None})
+            # Character classes differ between versions, and change no token's meaning.
+            parts.append({**field_json(field), "column": None, "character_classes": None})
             for column in self._columns[name]:
                 lexicon = self.vocab[column.namespace]
                 data, offsets = string_bytes(lexicon.strings)
@@ -182,7 +190,7 @@ class Encoder:
             raise InputError(
                 f"Give a dict with a list of texts for each of {quote(list(self._texts))}."
             )
-        arrays = {name: _arrow(given[name]) for name in self._texts}
+        arrays = {name: as_arrow(given[name]) for name in self._texts}
         if len(set(map(len, arrays.values()))) > 1:
             raise InputError("Every field needs the same number of texts.")
         return arrays
@@ -194,7 +202,7 @@ def _ones(width: int) -> Array:
     return np.ones((1, width), np.int64)
 
 
-def _arrow(texts: "Texts | pa.Array") -> pa.Array:
+def as_arrow(texts: "Texts | pa.Array") -> pa.Array:
     """Return valid strings, or lists of them, as an Arrow array."""
     if isinstance(texts, str | bytes) or not isinstance(texts, Iterable):
         raise InputError(f"Give a list of texts, not {quote(texts)}. For one text, pass [text].")

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from lexpack.dataset.corpus import Corpus
-from lexpack.runtime.buffers import Array
+from lexpack.runtime.buffers import Array, Ragged, narrowest, read_only
 from lexpack.runtime.jit import inline, kernel, load_word
 
 _SPREAD = np.uint64(0x9E3779B97F4A7C15)
@@ -18,6 +18,14 @@ def row_hashes(corpus: Corpus, seed: int = 0, columns: Sequence[str] = ("input_i
     for column in columns:
         for start, (ids, offsets) in zip(corpus.shards.starts, corpus.blocks(column), strict=False):
             _hash_rows(ids.view(np.uint8), offsets, ids.itemsize, hashes[start:])
+    return hashes
+
+
+def id_hashes(rows: Ragged, size: int) -> Array:
+    """Return the `row_hashes` of a corpus with these rows, and a vocabulary of this size."""
+    ids, hashes = rows.values.astype(narrowest(size)), np.zeros(len(rows.offsets) - 1, np.uint64)
+    offsets = read_only(rows.offsets.astype(np.int32))
+    _hash_rows(read_only(ids.view(np.uint8)), offsets, ids.itemsize, hashes)
     return hashes
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from lexpack.dataset.encoder import Encoder
+from lexpack.dataset.originals import Originals
 from lexpack.dataset.recipe import Recipe
 from lexpack.dataset.tallies import Tallies
 from lexpack.dataset.tasks import Held, ScanTask, ShardJob, make_shard
@@ -42,12 +43,20 @@ class Passes:
         workers: where tasks run.
         draft: takes the shards, and ids that wait for them. With None, all stays in memory.
         keep_rows: False if only the vocabulary is wanted.
+        keep_texts: fill `originals` with each split's blocks of texts.
     """
 
     def __init__(
-        self, recipe: Recipe, workers: Workers, draft: Draft | None, *, keep_rows: bool = True
+        self,
+        recipe: Recipe,
+        workers: Workers,
+        draft: Draft | None,
+        *,
+        keep_rows: bool = True,
+        keep_texts: bool = False,
     ) -> None:
-        self._keep_rows = keep_rows
+        self._keep_rows, self._keep_texts = keep_rows, keep_texts
+        self.originals: dict[str, list[Originals]] = {name: [] for name in recipe.source.splits}
         self._recipe, self._workers, self._draft = recipe, workers, draft
         self._scratch = draft.scratch if draft else None
         self._submitted_bytes = 0
@@ -96,7 +105,8 @@ class Passes:
         by_row = frozenset(
             key for key, rules in recipe.rules.items() if rules.needs_document_counts
         )
-        scanner = ScanTask(recipe.fields, self._planned(name), name in recipe.counted, by_row)
+        is_counted = name in recipe.counted
+        scanner = ScanTask(recipe.fields, self._planned(name), is_counted, by_row, self._keep_texts)
         jobs = map(self._with_spill, split.blocks(self._workers.block_bytes(split.size)))
         rows = skipped = 0
         with (
@@ -107,6 +117,8 @@ class Passes:
                 indexes = Held(tallies.add(block, name), self._spill_folder())
                 if block.rows and self._keep_rows:
                     self._waiting[name].append(_Waiting(block.size, block.provisional, indexes))
+                if block.texts is not None:
+                    self.originals[name].append(Originals(block.texts, block.origin))
                 rows, skipped = rows + block.rows, skipped + block.skipped
                 advance(block.size)
         if skipped:

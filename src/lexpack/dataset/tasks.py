@@ -65,6 +65,7 @@ class Scanned(NamedTuple):
     origin: Origin
     columns: dict[str, TypeCounts]
     provisional: Held
+    texts: pa.Array | None
 
 
 @dataclass(frozen=True)
@@ -74,12 +75,14 @@ class ScanTask:
     Attributes:
         is_counted: whether this split's tokens are counted.
         by_row: the namespaces whose rules need to know how many rows hold each token.
+        keeps_texts: whether the first text field is sent back too.
     """
 
     fields: Mapping[str, Field]
     columns: Mapping[str, tuple[Column, ...]]
     is_counted: bool
     by_row: frozenset[str]
+    keeps_texts: bool
 
     def __call__(self, job: tuple[Block, Path | None]) -> Scanned:
         block, spill = job
@@ -101,7 +104,8 @@ class ScanTask:
                 )
         held = Held(waiting, spill)
         size = len(pieces["input_ids"].offsets) - 1
-        return Scanned(block.size, size, rows.skipped, rows.origin, counts, held)
+        texts = rows.columns[next(iter(self.columns))] if self.keeps_texts else None
+        return Scanned(block.size, size, rows.skipped, rows.origin, counts, held, texts)
 
     def _count(
         self, column: Column, pieces: Interned, others: Mapping[str, Interned]

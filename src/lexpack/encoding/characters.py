@@ -16,7 +16,7 @@ import pyarrow as pa
 
 from lexpack.runtime.buffers import Array, read_only, string_array, string_bytes
 from lexpack.runtime.jit import inline, kernel
-from lexpack.runtime.spans import CODE_POINTS, code_point_at
+from lexpack.runtime.spans import CODE_POINTS, append_code_point, code_point_at
 
 _RANGES = re.compile(r"(?:[0-9A-F]{1,6}(?:-[0-9A-F]{1,6})?(?: |\Z))*")
 
@@ -36,7 +36,8 @@ class Characters:
         unicode: the version of Unicode that they come from.
         whitespace: what `str.split` separates at.
         punctuation: general category P, and the ASCII symbols.
-        cjk: ideographs, kana and bopomofo, which are written without spaces.
+        cjk: the scripts that are written without spaces: ideographs, kana, bopomofo, Thai, Lao,
+            Khmer and Burmese.
         cased: the letters that decide whether a sigma ends a word.
         case_ignorable: what is passed over in deciding that.
         capitals: every character that lower-casing changes, as text.
@@ -101,18 +102,6 @@ def lower(strings: pa.Array, characters: Characters) -> pa.Array:
 
 
 @inline
-def _append(code: int, out: Any, used: int) -> int:
-    if code < 0x80:
-        out[used] = code
-        return used + 1
-    following = 1 + (code >= 0x800) + (code >= 0x10000)
-    out[used] = (0xFF80 >> following) | code >> 6 * following
-    for index in range(1, following + 1):
-        out[used + index] = 0x80 | code >> 6 * (following - index) & 0x3F
-    return used + following + 1
-
-
-@inline
 def _cased_follows(data: Any, position: int, end: int, cases: Any) -> bool:
     while position < end:
         code, width = code_point_at(data, position)
@@ -132,9 +121,9 @@ def lower_span(data: Any, position: int, end: int, cases: Any, out: Any, used: i
         lowered = np.int64(code) + (cases[code] >> 2)
         if code == _SIGMA and after_cased and not _cased_follows(data, position, end, cases):
             lowered = _FINAL_SIGMA
-        used = _append(lowered, out, used)
+        used = append_code_point(lowered, out, used)
         if code == _DOTTED_I:
-            used = _append(_DOT_ABOVE, out, used)
+            used = append_code_point(_DOT_ABOVE, out, used)
         if not cases[code] & _IGNORABLE:
             after_cased = bool(cases[code] & _CASED)
     return used

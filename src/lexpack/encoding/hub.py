@@ -23,21 +23,27 @@ def find_definition(name: str) -> bytes:
         if path.suffix == ".json":
             return path.read_bytes()
         return definition_of(name, None, _tokens(path), {})
+    return _assembled(name, files_of(name)) if path.is_dir() else _from_hub(name)
+
+
+def files_of(name: str) -> _Fetch:
+    """Return what finds a file of a model's folder or hub name, or gives None if it has none."""
+    path = local_path(name)
     if path.is_dir():
-        return _assembled(name, lambda file: path / file if (path / file).is_file() else None)
-    return _from_hub(name)
+        return lambda file: path / file if (path / file).is_file() else None
+    return _Repository(name).fetch
 
 
 @functools.lru_cache(maxsize=4)
 def _from_hub(name: str) -> bytes:
-    return _assembled(name, _Repository(name).fetch)
+    return _assembled(name, files_of(name))
 
 
 def _assembled(name: str, fetch: _Fetch) -> bytes:
     # The settings come first, so that a dropped connection never leaves only the tokenizer cached.
-    settings = {file: _object(path) for file in SETTINGS_FILES if (path := fetch(file))}
+    settings = {file: json_object(path) for file in SETTINGS_FILES if (path := fetch(file))}
     if path := fetch("tokenizer.json"):
-        return definition_of(name, _object(path), None, settings)
+        return definition_of(name, json_object(path), None, settings)
     path = fetch("vocab.txt")
     return definition_of(name, None, _tokens(path) if path else None, settings)
 
@@ -49,7 +55,7 @@ def _tokens(path: Path) -> list[str]:
         raise InputError(f"{path} is not text in UTF-8: {error}") from error
 
 
-def _object(path: Path) -> dict[str, Any]:
+def json_object(path: Path) -> dict[str, Any]:
     try:
         return dict(json.loads(path.read_bytes()))
     except (TypeError, ValueError) as error:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from lexpack.encoding.interned import IdMap, Interned, compact
+from lexpack.encoding.interned import IdMap, Interned, compact, translate
 from lexpack.encoding.wordpiece import WordPiece, is_standard
 from lexpack.errors import InputError, option, require
 from lexpack.runtime.buffers import Array, Ragged, offsets_from
@@ -84,6 +84,12 @@ class Pretrained:
         if self.wordpiece is not None:
             return self.wordpiece.encode(types, self._encode)
         return np.arange(len(types), dtype=np.uint32)
+
+    def encode(self, texts: pa.Array, *, with_specials: bool = False) -> Ragged:
+        """Return the uint32 ids of each text."""
+        ids, offsets, types = self.tokenize(texts)
+        ends = (self.head, self.tail) if with_specials else ()
+        return translate(Ragged(ids, offsets), self.table(types), np.uint32, *ends)
 
     def ids(self, text: object) -> Array | None:
         """Return the library's int64 ids for one text, or None if it is not a valid string."""

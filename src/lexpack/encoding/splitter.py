@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from lexpack.encoding.interned import Interned, compact
-from lexpack.runtime.buffers import Array, pooled, string_bytes
+from lexpack.runtime.buffers import Array, Ragged, pooled, read_only, string_bytes
 from lexpack.runtime.interner import Interner
 from lexpack.runtime.jit import WINDOW, bytes_between, inline, kernel, trailing_zeros
 from lexpack.runtime.spans import CODE_POINTS, code_point_at, gather
@@ -62,6 +62,15 @@ class Splitter:
             if first == 0:
                 interner.reserve(int(len(interner) * (len(rows) - 1) ** _HEAPS_EXPONENT))
         return Interned(compact(ids[: offsets[-1]], len(interner)), offsets, interner.strings())
+
+    def spans(self, texts: Ragged) -> tuple[Array, Array, Array]:
+        """Return where each token of some rows of UTF-8 starts and ends, and each row's offset."""
+        data, bounds = texts
+        room = int(bounds[-1] - bounds[0]) + 1
+        starts, ends = np.empty(room, np.int64), np.empty(room, np.int64)
+        offsets = np.zeros(len(bounds), np.int64)
+        _split_rows(read_only(data), bounds, *self.rules, starts, ends, offsets)
+        return starts, ends, offsets
 
 
 def _joining_ranges(roles: Array) -> Array:

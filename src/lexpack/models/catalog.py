@@ -10,6 +10,7 @@ from lexpack.options import ModelOptions, among, checked
 # Each model's module, class and extra.
 _HOMES = {
     "fasttext": ("linear.fasttext", "FastText", ""),
+    "hybrid": ("hybrid.model", "Hybrid", "hf"),
     "textcnn": ("neural.textcnn", "TextCNN", "torch"),
     "bert": ("neural.bert", "Bert", "bert"),
 }

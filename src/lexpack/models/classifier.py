@@ -1,6 +1,6 @@
 """Training, storing, serving and scoring a text classifier."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import cached_property
@@ -9,23 +9,21 @@ from typing import Any, Self
 
 import numpy as np
 
-from lexpack.dataset.corpus import Corpus
-from lexpack.dataset.encoder import Encoder, Texts
+from lexpack.dataset.encoder import Texts
 from lexpack.encoding.tokenizers import Function
 from lexpack.errors import InputError, check_whole, option
 from lexpack.models import data as preparing
 from lexpack.models import folder
 from lexpack.models.catalog import checked_options, model_type
+from lexpack.models.inputs import Inputs
 from lexpack.models.metrics import Evaluation
-from lexpack.models.model import Model, Targets, is_multi_label, lexicon_of
-from lexpack.models.provenance import Provenance
-from lexpack.options import ModelOptions, StrPath, declared
-from lexpack.runtime.buffers import Array, Ragged
-from lexpack.runtime.progress import track
+from lexpack.models.predictor import Predictor
+from lexpack.models.teaching import lessons_of
+from lexpack.models.training import trained
+from lexpack.options import ModelOptions, Option, StrPath, declared
+from lexpack.runtime.buffers import Array
 from lexpack.storage.manifest import Stored
 from lexpack.storage.paths import local_path
-
-_SCORES_AT_ONCE = 1 << 22
 
 
 class Classifier:
@@ -36,27 +34,20 @@ class Classifier:
         multi_label: whether a text may have several labels.
         encoder: what turns texts into the model's ids.
         reading: how its training data was read, as `Dataset.reading` has it.
-        summary: the `model` name, the `seed`, the training `rows`, and the `accuracy` on those of
-            the dev and test splits that the data had.
+        summary: the `model` name, the `seed`, the training `rows` and their `supports` by label,
+            the `accuracy` on those of dev and test that the data had, and the `estimate`: its
+            `accuracy`, `macro_f1` and `baseline` on `rows` of a `split` that it did not learn from.
         path: its folder, or None in memory.
     """
 
-    def __init__(
-        self,
-        model: Model,
-        encoder: Encoder,
-        summary: Mapping[str, Any],
-        provenance: Provenance | None,
-        path: Path | None = None,
-    ) -> None:
-        self.labels = list(lexicon_of("labels", encoder))
-        self.multi_label = is_multi_label(encoder)
-        self.encoder = encoder
-        self.reading = encoder.reading
-        self.summary = dict(summary)
+    def __init__(self, predictor: Predictor, path: Path | None = None) -> None:
+        self.labels = list(predictor.labels)
+        self.multi_label = predictor.decision.multi_label
+        self.encoder = predictor.encoder
+        self.reading = predictor.encoder.reading
+        self.summary = predictor.summary
         self.path = path
-        self._model, self._provenance = model, provenance
-        self._is_always_labelled = bool(summary["always_labelled"])
+        self._predictor = predictor
 
     @classmethod
     def train(
@@ -65,6 +56,9 @@ class Classifier:
         out: StrPath | None = None,
         *,
         model: str = "fasttext",
+        balanced: bool = False,
+        teacher: "Classifier | StrPath | None" = None,
+        unlabelled: Any = None,
         seed: int = 0,
         overwrite: bool = False,
         **options: Any,
@@ -75,7 +69,13 @@ class Classifier:
             data: a dataset or its path, a corpus, or any source that `lexpack.build` reads. A raw
                 source is built in memory, with the settings that suit the model.
             out: the model's folder, or None to keep it in memory only.
-            model: `fasttext`, `textcnn` or `bert`.
+            model: `fasttext`, `hybrid`, `textcnn` or `bert`.
+            balanced: aim at macro-F1, so that rare labels count as much as common ones. This
+                raises the probabilities of rare labels above their true frequency.
+            teacher: a model or its folder, whose answers for `unlabelled` the default model learns
+                from too. It must have the data's labels.
+            unlabelled: texts, in any form that `lexpack.build` reads. Those that `data` has, in any
+                split, are left out.
             seed: fixes every random choice. `fasttext` is the same on any number of cores.
             overwrite: replace a model in `out`. The old one stays usable until the new is whole.
             **options: the model's own (`epochs`, `batch_size`, `learning_rate`, `max_length`,
@@ -87,6 +87,10 @@ class Classifier:
             ConflictError: `out` holds something else. This is found before any work is done.
         """
         check_whole("seed", seed, 0)
+        balanced = Option("", bool).checked("balanced", balanced)
+        _check_teaching(model, teacher, unlabelled)
+        # The student runs on the CPU, so a device is the teacher's.
+        device = options.pop("device", None) if teacher is not None else None
         seed, kind, own = int(seed), model_type(model), checked_options(model, options)
         building = {
             key: value
@@ -95,31 +99,18 @@ class Classifier:
         }
         root = None if out is None else local_path(out)
         with folder.drafting(root, overwrite=overwrite) if root else nullcontext() as draft:
+            if teacher is not None and not isinstance(teacher, Classifier):
+                teacher = cls.load(teacher, device=device)
             splits = preparing.built_splits(data, building)
             splits = splits or preparing.raw_splits(data, kind, own, seed, building)
-            task = preparing.task_of(splits, seed)
+            task = replace(preparing.task_of(splits, seed), balanced=balanced)
+            source = teacher._predictor if teacher else None
+            if source:
+                task = replace(task, lessons=lessons_of(source, unlabelled, task, splits))
             if root:
                 task = replace(task, checkpoint=folder.checkpoint_path(root, model, task, own))
-            summary = {
-                "model": model,
-                "seed": seed,
-                "rows": len(task.train),
-                "always_labelled": bool(task.train.lengths("labels").all()),
-            }
-            provenance = Provenance.of(splits, preparing.training_name(splits))
-            trained = cls(kind.train(task, own), task.train.encoder, summary, provenance)
-            trained.summary["accuracy"] = {
-                name: trained.evaluate(corpus).accuracy
-                for name, corpus in splits.items()
-                if name in ("dev", "test") and corpus is not task.train
-                if preparing.is_scorable(corpus)
-            }
-            if draft:
-                stored = folder.write_model(
-                    draft, trained._model, trained.encoder, trained.summary, provenance
-                )
-                trained.path = stored.root
-        return trained
+            predictor = trained(model, own, task, splits, source)
+            return cls(predictor, folder.write_predictor(draft, predictor).root if draft else None)
 
     @classmethod
     def load(
@@ -136,12 +127,7 @@ class Classifier:
             DamagedError: a file is missing or altered, or the format is newer than this lexpack.
         """
         stored = Stored.open(local_path(path), folder.KIND)
-        encoder = Encoder.read(stored, tokenizer)
-        model = folder.read_model(stored, encoder, device)
-        others = ("settings", "reading", "provenance")
-        summary = {key: value for key, value in stored.content.items() if key not in others}
-        with stored.interpreting():
-            return cls(model, encoder, summary, folder.read_provenance(stored), stored.root)
+        return cls(folder.read_predictor(stored, tokenizer, device), stored.root)
 
     def predict(self, texts: Texts) -> list[Any]:
         """Return each text's likeliest label, or for a multi-label model a list of labels.
@@ -152,14 +138,14 @@ class Classifier:
         if self.multi_label:
             return [[label for label, _ in row] for row in self.rank(texts)]
         answers: list[str] = []
-        for block in self._probabilities(self._encode(texts)):
+        for block in self._probabilities(texts):
             answers += self._names[block.argmax(1)].tolist()
         return answers
 
     def predict_proba(self, texts: Texts) -> Array:
         """Return float32 [texts, labels]. A row sums to 1, unless the model is multi-label."""
         none = np.zeros((0, len(self.labels)), np.float32)
-        return np.concatenate([none, *self._probabilities(self._encode(texts))])
+        return np.concatenate([none, *self._probabilities(texts)])
 
     def rank(self, texts: Texts, top_k: int | None = None) -> list[list[tuple[str, float]]]:
         """Return each text's `(label, probability)` pairs, likeliest first.
@@ -169,8 +155,12 @@ class Classifier:
         if top_k is not None:
             check_whole("top_k", top_k, 1)
         ranked: list[list[tuple[str, float]]] = []
-        for block in self._probabilities(self._encode(texts)):
-            counts = self._chosen(block).sum(1) if top_k is None else np.full(len(block), top_k)
+        for block in self._probabilities(texts):
+            counts = (
+                self._predictor.decision.chosen(block).sum(1)
+                if top_k is None
+                else np.full(len(block), top_k)
+            )
             width = int(counts.max())
             best = block.argmax(1)[:, None] if width == 1 else (-block).argsort(1, "stable")
             best = best[:, :width]
@@ -194,8 +184,9 @@ class Classifier:
             InputError: the data was built with another vocabulary or tokenizer than the model's,
                 has none of its labels, or is what it was trained on.
         """
-        chosen = preparing.scoring_corpus(corpus, split, options, self.encoder, self._provenance)
-        return self._score(chosen)
+        provenance = self._predictor.provenance
+        chosen = preparing.scoring_corpus(corpus, split, options, self.encoder, provenance)
+        return self._predictor.score(chosen)
 
     def __repr__(self) -> str:
         place = f"at {self.path}" if self.path else "in memory"
@@ -205,53 +196,15 @@ class Classifier:
     def _names(self) -> Array:
         return np.array(self.labels, object)
 
-    def _encode(self, texts: Texts) -> Ragged:
-        if isinstance(texts, list) and len(texts) == 1 and isinstance(texts[0], str):
-            ids = self.encoder.ids(texts[0])  # What a server asks for, by a quicker path.
-            return Ragged(ids.astype(np.uint32), np.array([0, len(ids)]))
-        return self.encoder.encode(texts)
+    def _probabilities(self, texts: Texts) -> Iterator[Array]:
+        return self._predictor.probabilities(Inputs.of(texts, self.encoder))
 
-    def _probabilities(self, ids: Ragged) -> Iterator[Array]:
-        """Yield blocks of rows, so that many texts with many labels take bounded memory."""
-        step = max(_SCORES_AT_ONCE // len(self.labels), 1)
-        for start in range(0, len(ids.offsets) - 1, step):
-            offsets = ids.offsets[start : start + step + 1]
-            block = Ragged(ids.values[offsets[0] : offsets[-1]], offsets - offsets[0])
-            yield self._model.probabilities(block)
 
-    def _chosen(self, probabilities: Array) -> Array:
-        """Return which labels are predicted for each row."""
-        chosen = (probabilities >= 0.5) & self.multi_label
-        if self._is_always_labelled:
-            chosen[np.arange(len(chosen)), probabilities.argmax(1)] = True
-        return chosen
-
-    def _score(self, corpus: Corpus) -> Evaluation:
-        if is_multi_label(corpus.encoder) and not self.multi_label:
-            raise InputError(
-                "The data has several labels a row, and the model gives one. "
-                f"Train it with {option('multi_label')}."
-            )
-        rows, own = Targets.of(corpus)
-        labels, matches = preparing.match_labels(corpus, own, self.encoder)
-        targets = Targets(rows, matches[own])
-
-        def blocks() -> Iterator[Array]:
-            with track("Scoring", len(corpus)) as advance:
-                for ids in corpus.blocks():
-                    for block in self._probabilities(ids):
-                        yield block
-                        advance(len(block))
-
-        def tables() -> Iterator[tuple[Array, Array, Array]]:
-            start = 0
-            for block in blocks():
-                truth = targets.table(np.arange(start, start + len(block)), len(labels))
-                margin = ((0, 0), (0, len(labels) - len(self.labels)))
-                yield truth, np.pad(self._chosen(block), margin), block.argmax(1)
-                start += len(block)
-
-        if self.multi_label:
-            return Evaluation.multi_label(labels, tables())
-        predicted = np.concatenate([block.argmax(1) for block in blocks()])
-        return Evaluation.single_label(labels, targets.labels, predicted)
+def _check_teaching(model: str, teacher: Any, unlabelled: Any) -> None:
+    if (teacher is None) != (unlabelled is None):
+        given, missing = ("unlabelled", "teacher") if teacher is None else ("teacher", "unlabelled")
+        raise InputError(f"{option(given)} needs {option(missing)}.")
+    if teacher is not None and model != "fasttext":
+        raise InputError(
+            f"Only the default model learns from a teacher; leave out {option('model')}."
+        )

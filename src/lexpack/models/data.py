@@ -1,18 +1,20 @@
 """From what a user gives as data to corpora that a model can be trained or scored on."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from lexpack.dataset.build import build_with_fingerprints
+from lexpack.dataset.build import build_for_model
 from lexpack.dataset.corpus import Corpus
 from lexpack.dataset.dataset import load
 from lexpack.dataset.encoder import Encoder
+from lexpack.dataset.hashes import row_hashes
 from lexpack.errors import InputError, check_choice, option, quote
-from lexpack.models.model import Model, Task, is_multi_label, lexicon_of, text_field
-from lexpack.models.provenance import Provenance, Splits, division_of
+from lexpack.models.inputs import text_field
+from lexpack.models.model import Model, Task, is_multi_label, lexicon_of
+from lexpack.models.provenance import MOST_SEEN_UNWARNED, Provenance, Splits, division_of
 from lexpack.options import ModelOptions, as_flags
 from lexpack.runtime.buffers import Array
 from lexpack.runtime.progress import log
@@ -20,8 +22,6 @@ from lexpack.sources.formats.memory import rereadable
 from lexpack.sources.labels import whole_number
 from lexpack.storage.manifest import stored_kind
 from lexpack.storage.paths import local_path
-
-_MOST_SEEN_UNWARNED = 0.25
 
 
 def built_splits(data: Any, options: Mapping[str, Any]) -> Splits | None:
@@ -53,7 +53,7 @@ def raw_splits(
     """Build a raw source as the model likes it, unless the user's options say otherwise."""
     is_decided = not options.keys().isdisjoint({"encoder", "fields", "vocab"})
     suited = {} if is_decided else {"tags": False, **kind.build_settings(own)}
-    return build_with_fingerprints(source, {**suited, **options, "seed": seed})
+    return build_for_model(source, {**suited, **options, "seed": seed})
 
 
 def training_name(splits: Splits) -> str:
@@ -93,7 +93,7 @@ def task_of(splits: Splits, seed: int) -> Task:
     dev = splits.get("dev")
     if dev is corpus or (dev is not None and not is_scorable(dev)):
         dev = None
-    return Task(corpus, dev, len(names), is_multi_label(corpus.encoder), seed, None)
+    return Task(corpus, dev, len(names), is_multi_label(corpus.encoder), seed)
 
 
 def scoring_corpus(
@@ -132,7 +132,7 @@ def scoring_corpus(
 
 
 def _warn_of_overlap(corpus: Corpus, provenance: Provenance) -> None:
-    if (share := provenance.share_seen(corpus)) > _MOST_SEEN_UNWARNED:
+    if (share := provenance.share_seen(row_hashes(corpus))) > MOST_SEEN_UNWARNED:
         log.warning(
             "About %d%% of the scored rows have the text of a training row, so the score is higher "
             "than new texts will get.",
@@ -156,13 +156,13 @@ def _encoded_splits(
         is_named = isinstance(source, Mapping)
         source = {k: rereadable(source[k]) for k in source} if is_named else rereadable(source)
     options = {"tags": False, **options, "encoder": encoder}
-    splits = build_with_fingerprints(source, {**options, "seed": division.get("seed"), **asked})
+    splits = build_for_model(source, {**options, "seed": division.get("seed"), **asked})
     options_agree = asked.items() <= division.items() and "train" in splits
     if provenance and options_agree and division_of(splits) != division:
         own_splits = splits.keys() - division_of(splits).keys()
         if own_splits.isdisjoint(division) and provenance.is_source_of(splits, "train"):
             log.info("The model was trained on this source, so the same rows are held out.")
-            return build_with_fingerprints(source, {**options, **division})
+            return build_for_model(source, {**options, **division})
     return splits
 
 
@@ -199,6 +199,19 @@ def _described(encoder: Encoder) -> str:
     return f"{size:,} {tokenizer.name} tokens {case}"
 
 
+def label_positions(names: Sequence[str], encoder: Encoder) -> Array:
+    """Return the position of each name among an encoder's labels, or -1 if it has no such label."""
+    known = lexicon_of("labels", encoder).tokens
+    is_merged = any(getattr(field, "case", None) == "merge" for field in encoder.fields.values())
+
+    def key(label: str) -> str:
+        # A build writes `1.0` as `1` only where all of its labels are whole numbers.
+        return whole_number(label) or (label.casefold() if is_merged else label)
+
+    positions = {each: at for spell in (key, str) for at, each in enumerate(map(spell, known))}
+    return np.array([positions.get(name, positions.get(key(name), -1)) for name in names], np.int64)
+
+
 def match_labels(corpus: Corpus, used: Array, encoder: Encoder) -> tuple[list[str], Array]:
     """Match a corpus's labels to a model's by name.
 
@@ -206,19 +219,11 @@ def match_labels(corpus: Corpus, used: Array, encoder: Encoder) -> tuple[list[st
     each of the corpus's.
     """
     names, known = (lexicon_of("labels", each).tokens for each in (corpus.encoder, encoder))
-    is_merged = any(getattr(field, "case", None) == "merge" for field in encoder.fields.values())
-
-    def key(label: str) -> str:
-        # A build writes `1.0` as `1` only where all of its labels are whole numbers.
-        return whole_number(label) or (label.casefold() if is_merged else label)
-
-    labels = list(known)
-    positions = {each: at for spell in (key, str) for at, each in enumerate(map(spell, known))}
-    matches, present = np.zeros(len(names), np.int64), np.flatnonzero(np.bincount(used)).tolist()
-    for label in present:
-        matches[label] = positions.get(names[label], positions.get(key(names[label]), len(labels)))
-        if matches[label] == len(labels):
-            labels.append(names[label])
+    labels, matches = list(known), label_positions(names, encoder)
+    present = np.flatnonzero(np.bincount(used))
+    for label in present[matches[present] < 0].tolist():
+        matches[label] = len(labels)
+        labels.append(names[label])
     if strangers := labels[len(known) :]:
         if len(strangers) == len(present):
             raise InputError(

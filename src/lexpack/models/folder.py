@@ -1,18 +1,21 @@
 """A model's folder: its encoder, its weights as safetensors, and its settings in the manifest."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import safetensors.numpy
 from safetensors import SafetensorError
 
 from lexpack.dataset.encoder import Encoder
+from lexpack.encoding.tokenizers import Function
 from lexpack.errors import DamagedError, InputError, quote
+from lexpack.models.arrays import checked_array
 from lexpack.models.catalog import checked_options, model_type
-from lexpack.models.model import Model, Task
+from lexpack.models.decision import Decision
+from lexpack.models.model import Model, Task, is_multi_label, lexicon_of
+from lexpack.models.predictor import Predictor
 from lexpack.models.provenance import Provenance
 from lexpack.options import ModelOptions
 from lexpack.storage.drafts import Draft, publishing, write_file
@@ -21,6 +24,7 @@ from lexpack.storage.manifest import Stored, json_checksum
 KIND = "model"
 _WEIGHTS = "weights.safetensors"
 _FILTER = "training-rows.bloom"
+_NOT_IN_SUMMARY = ("settings", "reading", "shifts", "provenance")
 
 
 @contextmanager
@@ -29,7 +33,10 @@ def drafting(root: Path, *, overwrite: bool) -> Iterator[Draft]:
     with publishing(root, KIND, overwrite=overwrite) as draft:
         yield draft
         # The second pattern is that of a checkpoint whose writer was killed.
-        for pattern in (_checkpoint_name("[0-9a-f]" * 16), f".{_checkpoint_name('*')}.*.partial"):
+        for pattern in (
+            _checkpoint_name("[0-9a-f]" * 16 + "*"),
+            f".{_checkpoint_name('*')}.*.partial",
+        ):
             for path in root.glob(pattern):
                 path.unlink()
 
@@ -46,28 +53,40 @@ def checkpoint_path(root: Path, model: str, task: Task, options: ModelOptions) -
     return root.absolute() / _checkpoint_name(json_checksum(job)[:16])
 
 
-def write_model(
-    draft: Draft, model: Model, encoder: Encoder, content: Mapping[str, Any], provenance: Provenance
-) -> Stored:
-    """Write and publish a model. `content` names it, under `model`."""
-    settings, arrays = model.export()
+def write_predictor(draft: Draft, predictor: Predictor) -> Stored:
+    """Write and publish a model."""
+    settings, arrays = predictor.model.export()
+    content = {**predictor.summary, "reading": predictor.encoder.reading, "settings": settings}
+    if predictor.decision.shifts is not None:
+        content["shifts"] = predictor.decision.shifts.tolist()
     weights = safetensors.numpy.save({key: np.asarray(arrays[key], order="C") for key in arrays})
-    files = [write_file(draft.folder, _WEIGHTS, weights), *encoder.save(draft.folder)]
-    files.append(write_file(draft.folder, _FILTER, provenance.filter))
-    more = {"reading": encoder.reading, "provenance": provenance.to_json(), "settings": settings}
-    return draft.commit({**content, **more}, files)
+    files = [write_file(draft.folder, _WEIGHTS, weights), *predictor.encoder.save(draft.folder)]
+    if predictor.provenance:
+        files.append(write_file(draft.folder, _FILTER, predictor.provenance.filter))
+        content["provenance"] = predictor.provenance.to_json()
+    return draft.commit(content, files)
 
 
-def read_provenance(stored: Stored) -> Provenance | None:
-    """Return where a model's training rows came from. A model of lexpack 0.1.0 does not say."""
-    if "provenance" not in stored.content:
-        return None
-    bits = np.frombuffer(stored.read(_FILTER).to_pybytes(), np.uint8)
-    return Provenance(**stored.content["provenance"], filter=bits)
-
-
-def read_model(stored: Stored, encoder: Encoder, device: str | None) -> Model:
+def read_predictor(stored: Stored, tokenizer: Function | None, device: str | None) -> Predictor:
     """Read a model whose every byte has matched its checksum."""
+    encoder, summary = Encoder.read(stored, tokenizer), dict(stored.content)
+    model = _read_model(stored, encoder, device)
+    with stored.interpreting():
+        _, _, shifts, origin = (summary.pop(key, None) for key in _NOT_IN_SUMMARY)
+        if shifts is not None:
+            found, classes = (
+                {"shifts": np.array(shifts, np.float32)},
+                len(lexicon_of("labels", encoder)),
+            )
+            shifts = checked_array(found, "shifts", np.float32, classes)
+        decision = Decision(is_multi_label(encoder), bool(summary["always_labelled"]), shifts)
+        if origin is not None:
+            bits = np.frombuffer(stored.read(_FILTER).to_pybytes(), np.uint8)
+            origin = Provenance(**origin, filter=bits)
+        return Predictor(model, encoder, decision, summary, origin)
+
+
+def _read_model(stored: Stored, encoder: Encoder, device: str | None) -> Model:
     name = stored.content.get("model")
     try:
         kind = model_type(name)  # type: ignore[arg-type]

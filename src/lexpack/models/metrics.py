@@ -1,13 +1,15 @@
 """Scores of predictions against true labels, as scikit-learn defines them."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from lexpack.models.decision import Decision
+from lexpack.models.model import Targets
 from lexpack.runtime.buffers import Array
 
 _WIDEST_JSON_MATRIX = 1000
@@ -46,6 +48,25 @@ class Evaluation:
     precision_at_1: float
     counts: Array
     outcomes: tuple[Array, Array] | None
+
+    @classmethod
+    def of(
+        cls, labels: Sequence[str], decision: Decision, blocks: Iterable[Array], targets: Targets
+    ) -> Self:
+        """Score blocks of a model's probabilities. `labels` may go on past the model's own."""
+        if not decision.multi_label:
+            predicted = np.concatenate([block.argmax(1) for block in blocks])
+            return cls.single_label(labels, targets.labels, predicted)
+
+        def tables() -> Iterator[tuple[Array, Array, Array]]:
+            start = 0
+            for block in blocks:
+                truth = targets.table(np.arange(start, start + len(block)), len(labels))
+                margin = ((0, 0), (0, len(labels) - block.shape[1]))
+                yield truth, np.pad(decision.chosen(block), margin), block.argmax(1)
+                start += len(block)
+
+        return cls.multi_label(labels, tables())
 
     @classmethod
     def single_label(cls, labels: Sequence[str], truth: Array, predicted: Array) -> Self:

@@ -9,14 +9,10 @@ import numpy as np
 
 from lexpack.dataset.corpus import Corpus
 from lexpack.dataset.encoder import Encoder
-from lexpack.dataset.hashes import row_hashes
-from lexpack.encoding.fields import Text
+from lexpack.models.inputs import Inputs
 from lexpack.options import ModelOptions
-from lexpack.runtime.buffers import Array, Ragged
-from lexpack.sources.holdout import divide
+from lexpack.runtime.buffers import Array
 from lexpack.vocab.lexicon import Lexicon
-
-_MOST_HELD_OUT = 10_000
 
 
 def lexicon_of(name: str, encoder: Encoder) -> Lexicon:
@@ -24,40 +20,63 @@ def lexicon_of(name: str, encoder: Encoder) -> Lexicon:
     return encoder.vocab[{column.name: column.namespace for column in encoder.columns}[name]]
 
 
-def text_field(encoder: Encoder) -> Text:
-    return next(field for field in encoder.fields.values() if isinstance(field, Text))
-
-
 def is_multi_label(encoder: Encoder) -> bool:
     return any(column.name == column.kind == "labels" for column in encoder.columns)
 
 
 class Targets(NamedTuple):
-    """Row `rows[i]` has the label `labels[i]`. The rows are in ascending order."""
+    """Row `rows[i]` has the label `labels[i]`. The rows are in ascending order.
+
+    `probabilities` are all True, unless a teacher gave the labels.
+    """
 
     rows: Array
     labels: Array
+    probabilities: Array
 
     @classmethod
     def of(cls, corpus: Corpus) -> Self:
-        if not is_multi_label(corpus.encoder):
-            return cls(np.arange(len(corpus)), corpus.column("labels"))
-        labels = [np.zeros(0, np.int64), *(block.values for block in corpus.blocks("labels"))]
-        return cls(np.arange(len(corpus)).repeat(corpus.lengths("labels")), np.concatenate(labels))
+        rows = np.arange(len(corpus))
+        if is_multi_label(corpus.encoder):
+            blocks = (block.values for block in corpus.blocks("labels"))
+            labels = np.concatenate([np.zeros(0, np.int64), *blocks])
+            rows = rows.repeat(corpus.lengths("labels"))
+        else:
+            labels = corpus.column("labels")
+        return cls(rows, labels, np.ones(len(rows), np.bool_))
 
-    def by_label(self, classes: int) -> list[Array]:
-        """Return the rows that have each label."""
-        ends = np.bincount(self.labels, minlength=classes).cumsum()
-        return np.split(self.rows[self.labels.argsort(kind="stable")], ends[:-1])
+    @classmethod
+    def of_table(cls, table: Array) -> Self:
+        """Take the cells of [rows, labels] that are not 0."""
+        rows, labels = table.nonzero()
+        return cls(rows, labels, table[rows, labels])
+
+    def followed_by(self, other: "Targets", start: int) -> "Targets":
+        """Append other targets, whose rows are numbered from `start`."""
+        moved = other._replace(rows=other.rows + start)
+        return Targets(*map(np.concatenate, zip(self, moved, strict=True)))
 
     def table(self, rows: Array, classes: int) -> Array:
         """Return whether each of these rows, given in ascending order, has each label."""
-        table = np.zeros((len(rows), classes), np.bool_)
+        table = np.zeros((len(rows), classes), self.probabilities.dtype)
         span = slice(*np.searchsorted(self.rows, [rows[0], rows[-1] + 1]))
         places = np.searchsorted(rows, self.rows[span])
         is_asked = rows[places] == self.rows[span]
-        table[places[is_asked], self.labels[span][is_asked]] = True
+        table[places[is_asked], self.labels[span][is_asked]] = self.probabilities[span][is_asked]
         return table
+
+    def strata(self, rows: int) -> Array:
+        """Return 1 plus each row's first label, or 0 for a row with none."""
+        strata = np.zeros(rows, np.uint32)
+        strata[self.rows[::-1]] = self.labels[::-1] + 1
+        return strata
+
+
+class Lessons(NamedTuple):
+    """Unlabelled texts, with a teacher's answers."""
+
+    inputs: Inputs
+    targets: Targets
 
 
 @dataclass(frozen=True)
@@ -70,6 +89,8 @@ class Task:
         classes: how many labels there are. Some may have no row in `train`.
         multi_label: whether a row has a list of labels.
         seed: fixes every random choice.
+        balanced: thresholds will be chosen on the model's `Trial`, so that must be a large one.
+        lessons: more rows to learn from. Only the default model is given any.
         checkpoint: a file, in a folder that exists, for whatever lets an interrupted run go on.
             Its name changes with the data, the model, the seed and the options, so a file found
             there is this very job's. It is deleted once the model is saved. None where the model
@@ -81,41 +102,29 @@ class Task:
     classes: int
     multi_label: bool
     seed: int
-    checkpoint: Path | None
+    balanced: bool = False
+    lessons: Lessons | None = None
+    checkpoint: Path | None = None
 
-    def held_out(self, most: int, folds: int = 1) -> list[Array]:
-        """Return the rows of some tenths of `train`: up to `folds`, and about `most` rows in all.
 
-        They are chosen as `dev` is: stratified, and with duplicates together. None is empty, so a
-        few rows may give none.
-        """
-        size = min(len(self.train) // 10, most)
-        if not size:
-            return []
-        shares = [size / len(self.train)] * min(most // size, folds)
-        targets = Targets.of(self.train)
-        strata = np.zeros(len(self.train), np.uint32)
-        strata[targets.rows[::-1]] = targets.labels[::-1] + 1
-        sides = divide(row_hashes(self.train, self.seed), strata, shares)
-        return list(filter(len, (np.flatnonzero(sides == at + 1) for at in range(len(shares)))))
+class Trial(NamedTuple):
+    """A model's answers for held-out rows, which give its estimated score and its thresholds.
 
-    def split(self) -> tuple[Corpus, Corpus]:
-        """Return the rows to learn from and the rows to stop on. Neither is empty.
+    Each answer comes from weights that neither learnt from that row nor were chosen on it.
 
-        Without a dev split, a tenth of `train` is held out, up to 10,000 rows. If none can be, the
-        training rows serve as both.
-        """
-        if self.dev is not None:
-            return self.train, self.dev
-        folds = self.held_out(_MOST_HELD_OUT)
-        if not folds:
-            return self.train, self.train
-        rest = np.delete(np.arange(len(self.train)), folds[0])
-        return self.train.take(rest), self.train.take(folds[0])
+    Attributes:
+        probabilities: float32 [rows, classes].
+        truth: booleans of the same shape.
+        split: the split that the rows are from.
+    """
+
+    probabilities: Array
+    truth: Array
+    split: str
 
 
 class Model(Protocol):
-    """A trained function from token ids to label probabilities.
+    """A trained function from texts to label probabilities.
 
     Attributes:
         options: the keys of `ModelOptions` that it takes. `Classifier` refuses the others, and has
@@ -129,14 +138,13 @@ class Model(Protocol):
         """Return the keywords of `lexpack.build` that suit a raw source. The user's own win."""
 
     @classmethod
-    def train(cls, task: Task, options: ModelOptions) -> Self:
-        """Train a model. `task.train.encoder` and `.vocab` say what the ids stand for."""
+    def train(cls, task: Task, options: ModelOptions) -> tuple[Self, Trial | None]:
+        """Train a model. There is no trial if it needed none and dev is unused, or rows are few."""
 
-    def probabilities(self, ids: Ragged) -> Array:
-        """Return float32 [rows, classes] for any number of unpadded rows, empty ones included.
+    def probabilities(self, inputs: Inputs) -> Array:
+        """Return float32 [texts, classes] for one text or more, empty ones included.
 
-        The ids are of any unsigned type and inside the vocabulary. A row sums to 1, unless the
-        task was multi-label: then each label has its own probability, and 0.5 or more predicts it.
+        A row sums to 1, unless the task was multi-label: then each label has its own probability.
         """
 
     def export(self) -> tuple[dict[str, Any], dict[str, Array]]:

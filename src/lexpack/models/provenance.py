@@ -11,11 +11,14 @@ import numpy as np
 
 from lexpack.dataset.corpus import Corpus
 from lexpack.dataset.dataset import Dataset
-from lexpack.dataset.hashes import row_hashes
+from lexpack.dataset.hashes import id_hashes, row_hashes
+from lexpack.models.model import Lessons
 from lexpack.runtime.buffers import Array
 from lexpack.sources.reading import Reading, for_table
 
 Splits = Mapping[str, Corpus]
+
+MOST_SEEN_UNWARNED = 0.25
 
 _HELD_OUT = ("dev", "test")
 # So few that about a fifth of all other texts match too. So it cannot identify one row.
@@ -76,13 +79,16 @@ class Provenance:
     filter: Array
 
     @classmethod
-    def of(cls, splits: Splits, name: str) -> Self:
-        """Describe the split that a model is trained on."""
+    def of(cls, splits: Splits, name: str, lessons: Lessons | None) -> Self:
+        """Describe the split that a model is trained on. Lessons count only in the filter."""
         hashes = {
             each: row_hashes(splits[each]) for each in _pool_of(splits, name) if each in splits
         }
-        bits = np.zeros(-(-len(hashes[name]) * _FILTER_BITS_A_ROW // 8) * 8, np.bool_)
-        bits[hashes[name] % len(bits)] = True
+        seen = hashes[name]
+        if lessons:
+            seen = np.append(seen, id_hashes(lessons.inputs.ids(), splits[name].columns[0].size))
+        bits = np.zeros(-(-len(seen) * _FILTER_BITS_A_ROW // 8) * 8, np.bool_)
+        bits[seen % len(bits)] = True
         digests = _digest(hashes[name]), _digest(*hashes.values())
         return cls(_files_of(splits, name), division_of(splits), *digests, np.packbits(bits))
 
@@ -104,10 +110,10 @@ class Provenance:
         """Tell whether `train` has exactly the training rows, so that the others have none."""
         return "train" in splits and _digest(row_hashes(splits["train"])) == self.rows
 
-    def share_seen(self, corpus: Corpus) -> float:
-        """Estimate the share of a corpus that was trained on, or 0 if it is too small to tell."""
+    def share_seen(self, hashes: Array) -> float:
+        """Estimate the share of some rows that was trained on, or 0 if they are too few to tell."""
         bits = np.unpackbits(self.filter)
-        matched, chance = bits[row_hashes(corpus) % len(bits)].mean(), bits.mean()
-        if matched - chance < 4 * np.sqrt(chance * (1 - chance) / len(corpus)):
+        matched, chance = bits[hashes % len(bits)].mean(), bits.mean()
+        if matched - chance < 4 * np.sqrt(chance * (1 - chance) / len(hashes)):
             return 0.0
         return float((matched - chance) / (1 - chance))

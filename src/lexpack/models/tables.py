@@ -1,7 +1,9 @@
 """The texts of a table that a model is to answer, read as its training data was."""
 
+import os
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +16,10 @@ from lexpack.runtime.progress import log
 from lexpack.sources.files import TABLE_SUFFIXES
 from lexpack.sources.layouts import suffix_of
 from lexpack.sources.reading import Replay, for_table
-from lexpack.sources.splits import open_source
+from lexpack.sources.splits import open_source, replayed_encoding
+from lexpack.storage.files import open_binary
+from lexpack.storage.lines import PART_BYTES, codec_name, numbered_lines, utf8_parts
+from lexpack.storage.paths import local_path
 
 _BLOCK_BYTES = 2**20
 
@@ -41,13 +46,34 @@ def _is_as_trained(path: Path, replay: Replay, options: Mapping[str, Any]) -> bo
     return False
 
 
-def table_texts(path: Path, encoder: Encoder, options: Mapping[str, Any]) -> Iterator[pa.Array]:
-    """Yield the text of every row, in order, a block at a time."""
-    unused: dict[str, Any] = {"label": False, "tags": False, "split_column": False}
-    source = open_source(path, replay=replay_of(encoder), **unused, **options)
-    for note in source.notes:
+def source_texts(
+    source: Any, encoder: Encoder, options: Mapping[str, Any]
+) -> Iterator[tuple[str, pa.Array]]:
+    """Yield the text of every row in order, a block at a time, each with the name of its split.
+
+    A file that is not a table has one text a line.
+    """
+    is_file = isinstance(source, str | os.PathLike) and local_path(source).is_file()
+    if is_file and not is_table(local_path(source), encoder, options):
+        path = local_path(source)
+        options = {"encoding": replayed_encoding([path], replay_of(encoder)), **options}
+        with open_binary(path) as stream:
+            yield from (("train", each) for each in line_texts(stream, str(source), options))
+        return
+    unused: dict[str, Any] = {"label": False, "tags": False}
+    if is_file:
+        unused["split_column"] = False  # Its rows keep their order.
+    opened = open_source(source, replay=replay_of(encoder), **unused, **options)
+    for note in opened.notes:
         log.info("%s", note.partition(": ")[2])
-    with source.snapshot.unchanged():
-        for split in source.splits.values():
+    with opened.snapshot.unchanged():
+        for name, split in opened.splits.items():
             for block in split.blocks(_BLOCK_BYTES):
-                yield block.read().columns["text"]
+                yield name, block.read().columns["text"]
+
+
+def line_texts(stream: Any, name: str, options: Mapping[str, Any]) -> Iterator[pa.Array]:
+    """Yield the lines of a binary stream as soon as they have arrived, blank ones too."""
+    read = partial(stream.read1, PART_BYTES)  # Unlike `read`, it does not wait for more.
+    parts = utf8_parts(read, codec_name(options.get("encoding", "utf-8")), name)
+    return (lines.texts() for lines in numbered_lines(parts, name))

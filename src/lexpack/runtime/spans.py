@@ -66,6 +66,19 @@ def code_point_at(data: Any, position: int) -> tuple[Any, int]:
 
 
 @inline
+def append_code_point(code: int, out: Any, used: int) -> int:
+    """Write a code point as UTF-8 at `out[used:]`, and return where it ends."""
+    if code < 0x80:
+        out[used] = code
+        return used + 1
+    following = 1 + (code >= 0x800) + (code >= 0x10000)
+    out[used] = (0xFF80 >> following) | code >> 6 * following
+    for index in range(1, following + 1):
+        out[used + index] = 0x80 | code >> 6 * (following - index) & 0x3F
+    return used + following + 1
+
+
+@inline
 def mix(word: Any) -> Any:
     """Scramble a uint64 with the finaliser of SplitMix64."""
     word = (word ^ (word >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)

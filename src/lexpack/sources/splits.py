@@ -70,7 +70,7 @@ def open_source(
     snapshot.add(path for part in listed for path in paths_of(part))
     found = (part for group in ([class_list], *parts.values()) for part in group)
     paths = (path for part in found for path in paths_of(part))
-    encoding = given.get("encoding") or _replayed_encoding(paths, replay)
+    encoding = given.get("encoding") or replayed_encoding(paths, replay)
     classes = read_classes(class_list, encoding) if class_list else None
     resolver = Resolver(given, encoding, requests, can_tag, replay, classes)
     for split in in_split_order(parts):
@@ -105,7 +105,7 @@ def _check_mark(name: str, value: Any) -> None:
         raise InputError(f"{option(name)} is {quote(value)}; give {wanted} that is not a line end.")
 
 
-def _replayed_encoding(paths: Iterable[Path], replay: Replay | None) -> str:
+def replayed_encoding(paths: Iterable[Path], replay: Replay | None) -> str:
     """Return the encoding of a model's training data, unless the files are whole in UTF-8.
 
     Most encodings accept any bytes, so replaying one on UTF-8 would garble it without an error.

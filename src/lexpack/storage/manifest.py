@@ -13,7 +13,9 @@ import xxhash
 
 from lexpack.errors import DamagedError, InputError, LexpackError, quote
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+# Version 2 changed only models, so all else is still written for readers of version 1.
+_WRITTEN_VERSIONS = {"model": 2}
 MANIFEST = "manifest.json"
 DATA_FOLDER = re.compile(r"data-[0-9a-f]{16}")
 FILE_NAME = re.compile(r"\w[\w.-]*")
@@ -49,7 +51,7 @@ class Manifest:
     files: tuple[FileEntry, ...]
 
     def to_json(self) -> bytes:
-        body = {"format": "lexpack", "version": FORMAT_VERSION, **asdict(self)}
+        body = {"format": "lexpack", "version": _WRITTEN_VERSIONS.get(self.kind, 1), **asdict(self)}
         return json.dumps({**body, "checksum": json_checksum(body)}, indent=1).encode()
 
 

@@ -1,28 +1,30 @@
 """One-against-the-rest support vector machines, sixteen labels at a time.
 
 This is dual coordinate descent on the squared hinge loss (Hsieh et al., 2008), which has no
-learning rate.
+learning rate. Where a teacher gives a row a label with probability p, the hinge loss is expected to
+be least at the score 2p - 1, so that score is the row's target from both sides.
 """
 
 from collections.abc import Iterable
 
 import numpy as np
 
+from lexpack.models.linear.features import FEATURE_MASK, unpacked
+from lexpack.models.linear.problem import SURE, Problem
 from lexpack.models.linear.weights import lane_zeros
-from lexpack.runtime.buffers import Array, Ragged
+from lexpack.runtime.buffers import Array
 from lexpack.runtime.jit import LANES, add_scaled, kernel, prefetch
 
-COST = 0.8  # What a violated margin costs, against large weights: an SVM's C.
-CONSTANT = 0.3  # The value of a feature that every row has, whose weight is the intercept.
+COST = 1.5  # What a violated margin costs, against large weights: an SVM's C.
+CONSTANT = 0.5  # The value of a feature that every row has, whose weight is the intercept.
 
 
 @kernel
 def _descend(
-    features: Array,
+    entries: Array,
     offsets: Array,
     squares: Array,
-    members: Array,
-    lanes: int,
+    degrees: Array,
     order: Array,
     weights: Array,
     intercepts: Array,
@@ -41,56 +43,52 @@ def _descend(
         # Rows come in random order, so each level of indirection is fetched a turn ahead.
         prefetch(offsets, order[min(turn + 3, last)])
         for line in range(4):
-            prefetch(features, offsets[order[min(turn + 2, last)]] + 16 * line)
+            prefetch(entries, offsets[order[min(turn + 2, last)]] + 16 * line)
         following = order[min(turn + 1, last)]
         prefetch(duals, following * LANES)
-        prefetch(members, following)
-        for feature in features[offsets[following] : offsets[following + 1]]:
-            prefetch(weights, feature * LANES)
-            prefetch(squares, feature)
+        prefetch(degrees, following * LANES)
+        for entry in entries[offsets[following] : offsets[following + 1]]:
+            prefetch(weights, (entry & FEATURE_MASK) * LANES)
+            prefetch(squares, entry & FEATURE_MASK)
 
         for lane in range(LANES):
             work[0, lane] = 0
         length = np.float32(1e-12)
-        for feature in features[offsets[row] : offsets[row + 1]]:
-            add_scaled(work, 0, weights, feature, np.float32(1))
-            length += squares[feature]
+        for entry in entries[offsets[row] : offsets[row + 1]]:
+            feature, frequency = unpacked(entry)
+            add_scaled(work, 0, weights, feature, frequency)
+            length += squares[feature] * frequency * frequency
         shrink = np.float32(1) / np.sqrt(length)
 
         has_moved = False
-        for lane in range(lanes):
-            sign = np.float32(2 * (members[row] >> lane & 1) - 1)
-            margin = sign * (work[0, lane] * shrink + intercepts[lane])
-            dual = duals[row, lane]
-            change = max((np.float32(1) - margin - slack * dual) * step, -dual)
-            duals[row, lane] = dual + change
-            intercepts[lane] += sign * change * np.float32(CONSTANT**2)
-            work[0, lane] = sign * change * shrink
-            has_moved |= change != 0
+        for lane in range(len(intercepts)):
+            degree, old = degrees[row, lane], duals[row, lane]
+            target = np.float32(degree) * np.float32(2 / SURE) - np.float32(1)
+            new = old + (target - work[0, lane] * shrink - intercepts[lane] - slack * old) * step
+            new = max(new, np.float32(0 if degree == SURE else -np.inf))
+            new = min(new, np.float32(0 if degree == 0 else np.inf))
+            duals[row, lane] = new
+            intercepts[lane] += (new - old) * np.float32(CONSTANT**2)
+            work[0, lane] = (new - old) * shrink
+            has_moved |= new != old
         if has_moved:
-            for feature in features[offsets[row] : offsets[row + 1]]:
-                add_scaled(weights, feature, work, 0, squares[feature])
+            for entry in entries[offsets[row] : offsets[row + 1]]:
+                feature, frequency = unpacked(entry)
+                add_scaled(weights, feature, work, 0, squares[feature] * frequency)
 
 
-def separate(
-    rows: Ragged, squares: Array, positives: list[Array], orders: Iterable[Array]
-) -> tuple[Array, Array]:
-    """Return weights [features, labels] and intercepts that tell each label's rows from the rest.
-
-    A row scores the sum of its features' weights, over the root of the sum of their `squares`,
-    plus the intercept.
+def separate(problem: Problem, squares: Array, orders: Iterable[Array]) -> tuple[Array, Array]:
+    """Return weights [features, LANES] and intercepts that tell each label's rows from the rest.
 
     Args:
-        rows: the distinct features of each row.
+        problem: has at most `LANES` labels.
         squares: the square of each feature's value, as float32.
-        positives: the rows that have each label, for at most `LANES` labels.
         orders: for each pass, the rows to learn from.
     """
-    members = np.zeros(len(rows.offsets) - 1, np.uint16)
-    for lane, positive in enumerate(positives):
-        members[positive] |= 1 << lane
-    weights, duals, work = map(lane_zeros, (len(squares), len(members), 1))
-    intercepts = np.zeros(len(positives), np.float32)
+    degrees = np.zeros((len(problem.entries.offsets) - 1, LANES), np.uint8)
+    degrees[problem.positives.values, problem.labels_of_positives()] = problem.degrees
+    weights, duals, work = map(lane_zeros, (len(squares), len(degrees), 1))
+    intercepts = np.zeros(problem.classes, np.float32)
     for order in orders:
-        _descend(*rows, squares, members, len(positives), order, weights, intercepts, duals, work)
-    return weights[:, : len(positives)], intercepts
+        _descend(*problem.entries, squares, degrees, order, weights, intercepts, duals, work)
+    return weights, intercepts

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
+from lexpack.models.linear.features import FEATURE_MASK, unpacked
 from lexpack.runtime.buffers import Array, Ragged, offsets_from
 from lexpack.runtime.jit import LANES, add_scaled, kernel, prefetch
 
@@ -20,16 +21,24 @@ def lane_zeros(rows: int) -> Array:
     return room[start : start + rows * LANES].reshape(rows, LANES)
 
 
+def half_rounded(weights: Array) -> Array:
+    """Round float32 weights in place to the 11 bits that a float16 keeps."""
+    bits = weights.view(np.uint32)
+    bits += 1 << 12
+    bits &= 0xFFFF_E000
+    return weights
+
+
 @kernel
 def _place(
-    label: int, features: Array, weights: Array, cursors: Array, labels: Array, values: Array
+    features: Array, own: Array, weights: Array, cursors: Array, labels: Array, values: Array
 ) -> None:
-    """Add one label's weights to the compressed rows.
+    """Add some weights, each with its feature and its `own` label, to the compressed rows.
 
     If feature 1 has its cursor at 5, its weight goes to `values[5]`, and the cursor moves to 6.
     """
     for index, feature in enumerate(features):
-        labels[cursors[feature]] = label
+        labels[cursors[feature]] = own[index]
         values[cursors[feature]] = weights[index]
         cursors[feature] += 1
 
@@ -44,44 +53,57 @@ def _spread(starts: Array, labels: Array, values: Array, dense: Array) -> None:
 
 @kernel
 def _sum_sparse(
-    features: Array, offsets: Array, starts: Array, labels: Array, values: Array, sums: Array
+    entries: Array, offsets: Array, starts: Array, labels: Array, values: Array, sums: Array
 ) -> None:
     """Add up each row's weights by label: features with {0: 1} and {0: 2, 1: 3} give [3, 3].
 
     Its speed is bound by cache misses in the weights, which are prefetched.
     """
-    last = len(features) - 1
+    last = len(entries) - 1
     for row in range(len(sums)):
         for index in range(offsets[row], offsets[row + 1]):
-            prefetch(starts, features[min(index + 24, last)])
-            coming = starts[features[min(index + 12, last)]]
+            prefetch(starts, entries[min(index + 24, last)] & FEATURE_MASK)
+            coming = starts[entries[min(index + 12, last)] & FEATURE_MASK]
             prefetch(labels, coming)
             prefetch(values, coming)
-            feature = features[np.uint64(index)]
-            for entry in range(starts[feature], starts[feature + 1]):
-                sums[row, labels[np.uint64(entry)]] += values[np.uint64(entry)]
+            feature, frequency = unpacked(entries[np.uint64(index)])
+            for at in range(starts[feature], starts[feature + 1]):
+                sums[row, labels[np.uint64(at)]] += values[np.uint64(at)] * frequency
 
 
 @kernel
-def _sum_dense(features: Array, offsets: Array, dense: Array, sums: Array) -> None:
+def _sum_dense(entries: Array, offsets: Array, dense: Array, sums: Array) -> None:
     """As `_sum_sparse`, from dense weights: [1, 0] and [2, 3] give [3, 3]."""
-    groups, last = dense.shape[1] // LANES, len(features) - 1
+    groups, last = dense.shape[1] // LANES, len(entries) - 1
     for row in range(len(sums)):
         for index in range(offsets[row], offsets[row + 1]):
-            prefetch(dense, features[min(index + 24, last)] * dense.shape[1])
-            first = features[np.uint64(index)] * groups
+            prefetch(dense, (entries[min(index + 24, last)] & FEATURE_MASK) * dense.shape[1])
+            feature, frequency = unpacked(entries[np.uint64(index)])
             for group in range(groups):
-                add_scaled(sums, row * groups + group, dense, first + group, np.float32(1))
+                add_scaled(sums, row * groups + group, dense, feature * groups + group, frequency)
 
 
 @kernel
-def _measure(features: Array, offsets: Array, squares: Array, lengths: Array) -> None:
-    """Write each row's Euclidean length: features with the squares 9 and 16 give 5."""
-    for row in range(len(lengths)):
+def _finish(entries: Array, offsets: Array, squares: Array, intercepts: Array, sums: Array) -> None:
+    """Divide each row's sums by its Euclidean length, and add the intercepts.
+
+    Features with the squares 9 and 16, a sum of 10 and an intercept of 1 give 3.
+    """
+    for row in range(len(sums)):
         total = np.float32(1e-12)
-        for feature in features[offsets[row] : offsets[row + 1]]:
-            total += squares[feature]
-        lengths[row] = np.sqrt(total)
+        for entry in entries[offsets[row] : offsets[row + 1]]:
+            feature, frequency = unpacked(entry)
+            total += squares[feature] * frequency * frequency
+        for label in range(len(intercepts)):
+            sums[row, label] = sums[row, label] / np.sqrt(total) + intercepts[label]
+
+
+class Triples(NamedTuple):
+    """Weights, each with its feature and its label."""
+
+    features: Array
+    labels: Array
+    weights: Array
 
 
 @dataclass(frozen=True)
@@ -90,9 +112,9 @@ class Weights:
 
     Attributes:
         squares: the square of each feature's value; a row is scaled to length 1 by them.
-        starts: where each feature's entries start, then how many there are in all.
-        labels: the label of each entry.
-        values: its weight, already multiplied by the feature's value.
+        starts: where each feature's weights start, then how many there are in all.
+        labels: the label of each weight.
+        values: the weight, already multiplied by the feature's value.
         intercepts: one for each label.
     """
 
@@ -103,30 +125,31 @@ class Weights:
     intercepts: Array
 
     @classmethod
-    def of(cls, squares: Array, columns: Sequence[tuple[Array, Array]], intercepts: Array) -> Self:
-        """Join each label's distinct features and their weights."""
-        counts = np.bincount(np.concatenate([each for each, _ in columns]), minlength=len(squares))
-        starts = offsets_from(counts).astype(np.uint32)
+    def of(cls, squares: Array, parts: Sequence[Triples], intercepts: Array) -> Self:
+        """Join the weights of groups of labels."""
+        features = np.concatenate([part.features for part in parts])
+        starts = offsets_from(np.bincount(features, minlength=len(squares))).astype(np.uint32)
         labels, values = np.empty(starts[-1], np.uint32), np.empty(starts[-1], np.float32)
         cursors = starts.copy()
-        for label, (features, weights) in enumerate(columns):
-            _place(label, features, weights, cursors, labels, values)
+        for part in parts:
+            _place(*part, cursors, labels, values)
         return cls(squares, starts, labels, values, intercepts)
 
     def scores(self, rows: Ragged, *, in_bulk: bool = False) -> Array:
-        """Return float32 [rows, labels] for rows of distinct features.
+        """Return float32 [rows, labels] for rows of entries.
 
         `in_bulk` allows a dense copy of up to 64 MB, which gives the very same sums sooner.
         """
-        count = len(rows.offsets) - 1
-        sums, lengths = np.zeros((count, self._width), np.float32), np.empty(count, np.float32)
+        sums = np.zeros((len(rows.offsets) - 1, self._width), np.float32)
         if in_bulk and self._dense is not None:
             _sum_dense(*rows, self._dense, sums)
         else:
             _sum_sparse(*rows, self.starts, self.labels, self.values, sums)
-        _measure(*rows, self.squares, lengths)
-        scores: Array = sums[:, : len(self.intercepts)] / lengths[:, None] + self.intercepts
-        return scores
+        _finish(*rows, self.squares, self.intercepts, sums)
+        return sums[:, : len(self.intercepts)]
+
+    def __getstate__(self) -> dict[str, Array]:
+        return {name: each for name, each in vars(self).items() if name != "_dense"}
 
     @property
     def _width(self) -> int:

@@ -1,31 +1,41 @@
-"""Fine-tuning a pretrained transformers encoder, without running any code that comes with it."""
+"""Fine-tuning a pretrained transformers encoder."""
 
-import json
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+import math
+from collections.abc import Mapping
+from copy import deepcopy
 from os import fspath
 from typing import Any, ClassVar, Self
 
-import torch
-import transformers
+import numpy as np
 from torch import Tensor
 
 from lexpack.dataset.corpus import Corpus
 from lexpack.dataset.encoder import Encoder
 from lexpack.encoding.definitions import has_capitals
-from lexpack.encoding.hub import find_definition
-from lexpack.encoding.pretrained import Pretrained, from_json
-from lexpack.errors import InputError, option, quote
-from lexpack.models.model import Task, text_field
+from lexpack.encoding.pretrained import Pretrained
+from lexpack.errors import InputError, option
+from lexpack.models.folds import sample_rows, trial_folds, without_rows
+from lexpack.models.inputs import text_field
+from lexpack.models.logistic import fit_logistic, label_matrix
+from lexpack.models.model import Targets, Task, Trial
+from lexpack.models.neural.learner import Schedule
 from lexpack.models.neural.network import (
     Network,
     NetworkModel,
     choose_device,
     choose_max_length,
+    load_arrays,
     seeded,
     text_column,
 )
-from lexpack.models.neural.trainer import Schedule, fit
+from lexpack.models.neural.pretrained import (
+    blank_encoder,
+    describe,
+    length_limit,
+    open_encoder,
+    tokenizer_of,
+)
+from lexpack.models.neural.trainer import Run, fit, trial_of
 from lexpack.options import ModelOptions
 from lexpack.runtime.buffers import Array
 from lexpack.runtime.progress import log
@@ -34,6 +44,11 @@ from lexpack.runtime.progress import log
 _DEFAULT_PRETRAINED = "google-bert/bert-base-multilingual-cased"
 _LONGEST_DEFAULT_LENGTH = 512
 _TOKENS_A_BATCH = 4096
+_FEW_ROWS = 2_000
+_LEAST_STEPS, _MOST_EPOCHS = 300, 20
+_MOST_PROBED_ROWS = 5_000
+# Low, because an output that is already sure of the training rows gives the encoder no gradient.
+_PROBE_COST = 3
 
 
 class TransformerNetwork(Network):
@@ -53,12 +68,12 @@ class TransformerNetwork(Network):
         return [
             {"params": [each for each in weights if each.ndim > 1], "weight_decay": 0.01},
             {"params": [each for each in weights if each.ndim <= 1], "weight_decay": 0.0},
-            # The output starts from nothing, and the rate is one for weights that are nearly right.
+            # The rate is one for pretrained weights, and the output has much further to go.
             {"params": list(self.output.parameters()), "weight_decay": 0.0, "scale": 10},
         ]
 
     def settings(self) -> dict[str, Any]:
-        return {**super().settings(), "config": _describe(self.body)}
+        return {**super().settings(), "config": describe(self.body)}
 
 
 class Bert(NetworkModel):
@@ -71,32 +86,28 @@ class Bert(NetworkModel):
     @classmethod
     def build_settings(cls, options: ModelOptions) -> dict[str, Any]:
         name = fspath(options.get("pretrained", _DEFAULT_PRETRAINED))
-        is_cased = has_capitals(_tokenizer_of(name).lexicon.tokens)
-        return {"tokenizer": f"hf:{name}", "lowercase": None if is_cased else True}
+        return {"tokenizer": f"hf:{name}", "lowercase": tokenizer_of(name).lowercase or None}
 
     @classmethod
-    def train(cls, task: Task, options: ModelOptions) -> Self:
+    def train(cls, task: Task, options: ModelOptions) -> tuple[Self, Trial | None]:
+        """Tune the encoder. A small set without dev is learnt whole, after a side run."""
         name = fspath(options.get("pretrained", _DEFAULT_PRETRAINED))
         device, encoder = choose_device(options.get("device")), task.train.encoder
         _check_tokenizer(task.train, name)
         with seeded(task.seed, device):
-            body = _open_encoder(name)
-            if len(body.get_input_embeddings().weight) < text_column(encoder).size:
-                raise InputError(f"The tokenizer of {name} has more tokens than its model knows.")
-            length = _max_length(task, options, _longest_input(body))
+            body, given = open_encoder(name, text_column(encoder).size), options.get("max_length")
+            limit = length_limit(body, given, _LONGEST_DEFAULT_LENGTH)
+            length = choose_max_length(task.train, given, limit)
             network = TransformerNetwork(
                 body, classes=task.classes, multi_label=task.multi_label, max_length=length
-            )
-            schedule = Schedule(
-                epochs=options.get("epochs", 3),
-                batch_size=options.get("batch_size", max(_TOKENS_A_BATCH // max(length, 128), 1)),
-                learning_rate=options.get("learning_rate", 5e-5),
-                warm_up=0.05,
-                clip=1.0,
-                bucket=True,
-            )
-            fit(network.to(device), task, schedule)
-        return cls(network, encoder)
+            ).to(device)
+            schedule = _schedule(len(task.train), length, options)
+            if task.dev is None and len(task.train) <= _FEW_ROWS:
+                trial = _side_trial(network, task, schedule)
+                _tune(network, Run(task.train, None, schedule, task.seed, task.checkpoint))
+            else:
+                trial = _tune(network, Run.of(task, schedule))
+        return cls(network, encoder), trial
 
     @classmethod
     def restore(
@@ -109,29 +120,66 @@ class Bert(NetworkModel):
     ) -> Self:
         target, common = choose_device(device), dict(settings)
         with seeded(0, target):
-            network = TransformerNetwork(_blank_encoder(common.pop("config")), **common)
-        network.load_arrays(arrays)
+            network = TransformerNetwork(blank_encoder(common.pop("config")), **common)
+        load_arrays(network, arrays)
         return cls(network.to(target), encoder)
 
 
-def _max_length(task: Task, options: ModelOptions, positions: int | None) -> int:
-    given = options.get("max_length")
-    if given and positions and given > positions:
-        raise InputError(
-            f"{option('max_length')} is {given:,}, but the model reads at most {positions:,}."
-        )
-    limit = min(positions or _LONGEST_DEFAULT_LENGTH, _LONGEST_DEFAULT_LENGTH)
-    return choose_max_length(task.train, given, limit)
+def _schedule(rows: int, length: int, options: ModelOptions) -> Schedule:
+    """Return how to train on so many rows. A small set gets more passes, for enough steps."""
+    largest = max(_TOKENS_A_BATCH // max(length, 128), 1)
+    size = options.get("batch_size", min(largest, 16 if rows <= _FEW_ROWS else 32))
+    epochs = min(max(math.ceil(_LEAST_STEPS * size / rows), 3), _MOST_EPOCHS)
+    return Schedule(
+        epochs=options.get("epochs", epochs),
+        batch_size=size,
+        learning_rate=options.get("learning_rate", 5e-5),
+        warm_up=0.05,
+        clip=1.0,
+        bucket=True,
+    )
 
 
-def _tokenizer_of(name: str) -> Pretrained:
-    return from_json(find_definition(name))
+def _fit_output(network: TransformerNetwork, corpus: Corpus, seed: int) -> None:
+    """Fit the output to the frozen encoder, so that its first errors do not damage the encoder.
+
+    This is linear probing before fine-tuning (Kumar et al., 2022).
+    """
+    sample = corpus.take(sample_rows(len(corpus), _MOST_PROBED_ROWS, seed))
+    features = network.apply_to(sample, network.features)
+    centre = features.mean(0)
+    scale = max(float(np.linalg.norm(features - centre, axis=1).mean()), 1e-6)
+    truth = label_matrix(Targets.of(sample), len(sample), network.output.out_features)
+    weights, intercepts = fit_logistic(
+        (features - centre) / scale, truth, _PROBE_COST, network.multi_label
+    )
+    weights /= scale
+    load_arrays(network.output, {"weight": weights.T, "bias": intercepts - centre @ weights})
+
+
+def _tune(network: TransformerNetwork, run: Run) -> Trial | None:
+    _fit_output(network, run.train, run.seed)
+    return fit(network, run)
+
+
+def _side_trial(network: TransformerNetwork, task: Task, schedule: Schedule) -> Trial | None:
+    """Train a copy without a fifth of the rows, and return its answers for those."""
+    folds = trial_folds(task)[:2]
+    if not folds or sum(map(len, folds)) == len(task.train):
+        return None
+    rows = np.sort(np.concatenate(folds))
+    log.info(f"First a run without {len(rows):,} of the rows, to estimate the accuracy.")
+    copy, checkpoint = deepcopy(network), task.checkpoint
+    checkpoint = checkpoint and checkpoint.with_suffix(".side" + checkpoint.suffix)
+    _tune(copy, Run(without_rows(task.train, rows), None, schedule, task.seed, checkpoint))
+    held_out = task.train.take(rows)
+    return trial_of(copy, held_out, copy.apply_to(held_out, copy.forward))
 
 
 def _check_tokenizer(corpus: Corpus, name: str) -> None:
     """Refuse ids that mean something else to the model than they do to the dataset."""
     ours = text_field(corpus.encoder).loaded
-    tokens = _tokenizer_of(name).lexicon.tokens
+    tokens = tokenizer_of(name).lexicon.tokens
     if not isinstance(ours, Pretrained) or ours.lexicon.tokens != tokens:
         raise InputError(
             f"The data was not encoded with the tokenizer of {name}. Train from the raw text, "
@@ -145,84 +193,3 @@ def _check_tokenizer(corpus: Corpus, name: str) -> None:
     if any(ours.lexicon.unk_id in block.values for block in corpus.blocks()):
         raise InputError(f"{cause} {remedy}")
     log.warning("%s No training row has one, but new texts may. %s", cause, remedy)
-
-
-def _open_encoder(name: str) -> Any:
-    """Return a model without its head, in float32."""
-    with _opening(name):
-        config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
-        if config.is_encoder_decoder:
-            raise ValueError("it has a decoder; give an encoder such as BERT or RoBERTa")
-        model, report = transformers.AutoModel.from_pretrained(
-            name,
-            config=_config_from(config.to_dict()),
-            dtype=torch.float32,
-            trust_remote_code=False,
-            weights_only=True,
-            output_loading_info=True,
-        )
-    # The optimiser's state takes each weight's layout, and safetensors stores only contiguous ones.
-    for tensor in (*model.parameters(), *model.buffers()):
-        tensor.data = tensor.data.contiguous()
-    if missing := sorted(key for key in report["missing_keys"] if not key.startswith("pooler.")):
-        log.warning("%s lacks the weights %s, so they start at random.", name, quote(missing))
-    return model
-
-
-def _blank_encoder(description: Mapping[str, Any]) -> Any:
-    """Return an untrained model of the kind that `_describe` gave. It reads no file."""
-    config = _config_from(description)
-    return transformers.AutoModel.from_config(config, dtype=torch.float32, trust_remote_code=False)
-
-
-def _describe(model: Any) -> dict[str, Any]:
-    """Return a model's configuration, as JSON."""
-    return _inert(model.config.to_dict())
-
-
-def _longest_input(model: Any) -> int | None:
-    """Return how many tokens the model has positions for, or None if it has no limit."""
-    positions = getattr(model.config, "max_position_embeddings", 0)
-    table = getattr(getattr(model, "embeddings", None), "position_embeddings", None)
-    if (padding := getattr(table, "padding_idx", None)) is not None:
-        positions -= padding + 1  # Models such as RoBERTa number positions from there.
-    return positions if positions > 0 else None
-
-
-def _config_from(description: Mapping[str, Any]) -> Any:
-    return transformers.AutoConfig.for_model(**_inert(description))
-
-
-def _inert(description: Mapping[str, Any]) -> dict[str, Any]:
-    """Drop the settings, at any depth, that name a path, or code for transformers to fetch."""
-
-    def is_inert(key: str) -> bool:
-        names_code = key in ("auto_map", "quantization_config") or key.endswith("_implementation")
-        return not (names_code or key.startswith("_"))
-
-    kept: dict[str, Any] = json.loads(
-        json.dumps(description),
-        object_hook=lambda entries: {key: entries[key] for key in filter(is_inert, entries)},
-    )
-    return kept
-
-
-@contextmanager
-def _opening(name: str) -> Iterator[None]:
-    """Turn failures into one message, and silence the loading bar and table of unused weights."""
-    verbosity = transformers.logging.get_verbosity()
-    transformers.logging.set_verbosity_error()
-    # Unlike disable_progress_bar, this leaves the bar of a download. Early versions lack it.
-    set_hook = getattr(transformers.logging, "set_tqdm_hook", lambda hook: None)
-    hook = set_hook(lambda bar, args, options: bar(*args, **{**options, "disable": True}))
-    try:
-        yield
-    except Exception as error:  # The hub, the tokenizers and safetensors share no base class.
-        cause = str(error).strip().partition("\n")[0].rstrip(".")
-        raise InputError(
-            f"Cannot open the pretrained model {name}: {cause}. {option('pretrained')} takes a hub "
-            "name or a folder, of a model that needs no code of its own."
-        ) from error
-    finally:
-        set_hook(hook)
-        transformers.logging.set_verbosity(verbosity)

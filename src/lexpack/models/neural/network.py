@@ -1,7 +1,7 @@
 """What the torch models have in common: a linear output, a device, a length limit, predicting."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -9,10 +9,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from lexpack.batching.padding import Batch, pad_by_length
+from lexpack.batching.padding import pad_by_length
 from lexpack.dataset.corpus import Corpus
 from lexpack.dataset.encoder import Encoder
 from lexpack.errors import InputError, check_whole, option, quote
+from lexpack.models.calibration import normalised
+from lexpack.models.inputs import Inputs
 from lexpack.runtime.buffers import Array, Ragged
 from lexpack.runtime.progress import log
 from lexpack.schema import Column
@@ -56,34 +58,39 @@ class Network(nn.Module):
         classes = self.output.out_features
         return {"classes": classes, "multi_label": self.multi_label, "max_length": self.max_length}
 
-    def arrays(self) -> dict[str, Array]:
-        """Return the weights. On a CPU they share its memory, and change as it trains."""
-        return {
-            name: tensor.cpu().contiguous().numpy() for name, tensor in self.state_dict().items()
-        }
+    def apply_to(self, corpus: Corpus, function: Callable[[Tensor, Tensor], Tensor]) -> Array:
+        """Return `forward` or `features` of each row of a corpus."""
+        return np.concatenate(
+            [self.apply_to_ids(ids, corpus.encoder, function) for ids in corpus.blocks()]
+        )
 
-    def load_arrays(self, arrays: Mapping[str, Array], *, assign: bool = False) -> None:
-        """Copy weights in, to new tensors if `assign`. Other names or shapes raise `ValueError`."""
-        tensors = {name: torch.tensor(array) for name, array in arrays.items()}
-        try:
-            self.load_state_dict(tensors, assign=assign)
-        except RuntimeError as error:
-            raise ValueError("the weights do not fit the settings") from error
-
-    def score(self, corpus: Corpus) -> Iterator[tuple[Batch, Tensor]]:
-        """Yield a corpus in batches of similar length, each with its logits."""
-        options: Any = {"max_length": self.max_length, "device": self.device}
-        for batch in corpus.batches(
-            None, max_tokens=_TOKENS_SCORED_AT_ONCE, bucket=True, **options
-        ):
-            yield batch, self.logits(batch)
-
-    def logits(self, batch: Batch) -> Tensor:
-        """Return a batch's logits, without dropout or gradients."""
+    def apply_to_ids(
+        self, ids: Ragged, encoder: Encoder, function: Callable[[Tensor, Tensor], Tensor]
+    ) -> Array:
+        """Run rows in batches of similar length, without dropout or gradients."""
         if self.training:
             self.eval()
-        with torch.no_grad():
-            return self.forward(batch["input_ids"], batch["attention_mask"])
+        options: Any = {"max_length": self.max_length, "device": self.device, "include": ["rows"]}
+        rows, results = [], []
+        for batch in pad_by_length(ids, text_column(encoder), _TOKENS_SCORED_AT_ONCE, **options):
+            with torch.no_grad():
+                results.append(function(batch["input_ids"], batch["attention_mask"]).cpu().numpy())
+            rows.append(batch["rows"].cpu().numpy())
+        return np.concatenate(results)[np.concatenate(rows).argsort()]
+
+
+def arrays_of(module: nn.Module) -> dict[str, Array]:
+    """Return the weights. On a CPU they share its memory, and change as it trains."""
+    return {name: each.cpu().contiguous().numpy() for name, each in module.state_dict().items()}
+
+
+def load_arrays(module: nn.Module, arrays: Mapping[str, Array], *, assign: bool = False) -> None:
+    """Copy weights in, to new tensors if `assign`. Other names or shapes raise `ValueError`."""
+    tensors = {name: torch.tensor(array) for name, array in arrays.items()}
+    try:
+        module.load_state_dict(tensors, assign=assign)
+    except RuntimeError as error:
+        raise ValueError("the weights do not fit the settings") from error
 
 
 class NetworkModel:
@@ -93,20 +100,12 @@ class NetworkModel:
         self.network = network
         self._encoder = encoder
 
-    def probabilities(self, ids: Ragged) -> Array:
-        network, column = self.network, text_column(self._encoder)
-        result = np.empty((len(ids.offsets) - 1, network.output.out_features), np.float32)
-        options: Any = {"max_length": network.max_length, "device": network.device}
-        for batch in pad_by_length(
-            ids, column, _TOKENS_SCORED_AT_ONCE, include=["rows"], **options
-        ):
-            logits = network.logits(batch)
-            shares = logits.sigmoid() if network.multi_label else logits.softmax(1)
-            result[batch["rows"].cpu().numpy()] = shares.cpu().numpy()
-        return result
+    def probabilities(self, inputs: Inputs) -> Array:
+        logits = self.network.apply_to_ids(inputs.ids(), self._encoder, self.network.forward)
+        return normalised(logits, self.network.multi_label)
 
     def export(self) -> tuple[dict[str, Any], dict[str, Array]]:
-        return self.network.settings(), self.network.arrays()
+        return self.network.settings(), arrays_of(self.network)
 
 
 def text_column(encoder: Encoder) -> Column:

@@ -11,17 +11,19 @@ from torch import Tensor, nn
 from lexpack.dataset.encoder import Encoder
 from lexpack.encoding.definitions import has_capitals
 from lexpack.errors import InputError, check_whole, option
-from lexpack.models.model import Task
+from lexpack.models.model import Task, Trial
 from lexpack.models.neural.convolution import pool_distinct, pool_padded
+from lexpack.models.neural.learner import Schedule
 from lexpack.models.neural.network import (
     Network,
     NetworkModel,
     choose_device,
     choose_max_length,
+    load_arrays,
     seeded,
     text_column,
 )
-from lexpack.models.neural.trainer import Schedule, fit
+from lexpack.models.neural.trainer import Run, fit
 from lexpack.options import ModelOptions
 from lexpack.runtime.buffers import Array
 from lexpack.runtime.progress import log
@@ -98,7 +100,7 @@ class TextCNN(NetworkModel):
         return settings_for_vectors(options)
 
     @classmethod
-    def train(cls, task: Task, options: ModelOptions) -> Self:
+    def train(cls, task: Task, options: ModelOptions) -> tuple[Self, Trial | None]:
         device, encoder = choose_device(options.get("device")), task.train.encoder
         lexicon = encoder.vocab[text_column(encoder).namespace]
         length = choose_max_length(task.train, options.get("max_length"), _LONGEST_DEFAULT_LENGTH)
@@ -109,8 +111,8 @@ class TextCNN(NetworkModel):
                 multi_label=task.multi_label,
                 max_length=length,
             )
-            fit(network.to(device), task, schedule_for(len(task.train), options))
-        return cls(network, encoder)
+            trial = fit(network.to(device), Run.of(task, schedule_for(len(task.train), options)))
+        return cls(network, encoder), trial
 
     @classmethod
     def restore(
@@ -125,7 +127,7 @@ class TextCNN(NetworkModel):
         with torch.device("meta"):
             embedding = torch.empty(text_column(encoder).size, arrays["embedding"].shape[1])
             network = ConvolutionalNetwork(embedding, **settings)
-        network.load_arrays(arrays, assign=True)
+        load_arrays(network, arrays, assign=True)
         return cls(network.to(choose_device(device), torch.float32), encoder)
 
 

@@ -1,194 +1,129 @@
-"""The training loop of every torch model, and each of its steps."""
+"""The training loop of every torch model: checking on dev, stopping, and resuming."""
 
-import copy
 import math
 import sys
 import time
-from dataclasses import asdict, dataclass
-from itertools import chain, repeat
+from dataclasses import asdict, dataclass, field
+from itertools import chain, islice, repeat
+from pathlib import Path
+from typing import Self
 
 import numpy as np
 import torch
-from torch import Tensor
-from torch.nn import functional
 
 from lexpack.dataset.corpus import Corpus
 from lexpack.errors import InputError, option
-from lexpack.models.calibration import Calibration, sample_rows
-from lexpack.models.model import Task
-from lexpack.models.neural.checkpoint import (
-    Parts,
-    arrays_checksum,
-    read_checkpoint,
-    write_checkpoint,
-)
-from lexpack.models.neural.network import Network
+from lexpack.models.calibration import Calibration, normalised
+from lexpack.models.folds import sample_rows, stopping_split
+from lexpack.models.model import Targets, Task, Trial
+from lexpack.models.neural.checkpoint import arrays_checksum, read_checkpoint, write_checkpoint
+from lexpack.models.neural.learner import Learner, Schedule, total_loss
+from lexpack.models.neural.network import Network, arrays_of, load_arrays
 from lexpack.runtime.buffers import Array
 from lexpack.runtime.progress import log, track
 from lexpack.storage.manifest import json_checksum
 
 # Raise this when the state or the meaning of a step changes: older runs then start over.
-_CHECKPOINT_VERSION = 2
+_CHECKPOINT_VERSION = 3
 _MOST_STEPS_BETWEEN_CHECKS = 1000
 _MOST_SECONDS_BETWEEN_CHECKPOINTS = 300
 _PATIENCE_CHECKS = 4
 _PATIENCE_STEPS = 200
+_MOST_DEV_SCORES = 1 << 24
+_EVERY, _EVEN, _ODD = slice(None), slice(0, None, 2), slice(1, None, 2)
 
 
 @dataclass(frozen=True)
-class Schedule:
-    """How a network is trained, with AdamW.
+class Run:
+    """What a network learns from, and how. Without `dev`, it keeps its last weights."""
 
-    Attributes:
-        warm_up: the share of all steps over which the rate rises, before it falls to zero in a
-            straight line. None keeps the rate constant.
-        clip: the gradient is scaled down to this norm, if one is given.
-        smoothing: how much of a single label's weight is spread over the others.
-        average: whether dev scores, and training keeps, a running average of the weights that
-            spans about the last tenth of the steps.
-        bucket: whether a batch holds rows of like length, for networks that pay for padding.
-    """
+    train: Corpus
+    dev: Corpus | None
+    schedule: Schedule
+    seed: int
+    checkpoint: Path | None
 
-    epochs: int
-    batch_size: int
-    learning_rate: float
-    warm_up: float | None = None
-    clip: float | None = None
-    smoothing: float = 0.0
-    average: bool = False
-    bucket: bool = False
-
-    def rate(self, step: int, steps: int) -> float:
-        """Return the learning rate once `step` of all `steps` have been taken."""
-        if self.warm_up is None:
-            return self.learning_rate
-        rising = math.ceil(self.warm_up * steps)
-        return self.learning_rate * min((step + 1) / rising, (steps - step) / (steps - rising + 1))
+    @classmethod
+    def of(cls, task: Task, schedule: Schedule) -> Self:
+        train, dev = stopping_split(task)
+        if dev is not None:
+            dev = dev.take(sample_rows(len(dev), _MOST_DEV_SCORES // task.classes, task.seed))
+        return cls(train, dev, schedule, task.seed, task.checkpoint)
 
 
-def total_loss(logits: Tensor, labels: Tensor, smoothing: float = 0.0) -> Tensor:
-    """Return the sum of the rows' losses. Several labels a row come as a matrix."""
-    if labels.ndim == 2:
-        return functional.binary_cross_entropy_with_logits(logits, labels, reduction="sum")
-    return functional.cross_entropy(logits, labels, reduction="sum", label_smoothing=smoothing)
-
-
-class Learner:
-    """A network with its optimiser and its average: all that a step changes.
-
-    Attributes:
-        judged: the network to score and keep, which is the average if there is one.
-    """
-
-    def __init__(self, network: Network, schedule: Schedule) -> None:
-        self.network, self.schedule = network, schedule
-        self.judged = copy.deepcopy(network) if schedule.average else network
-        self.optimizer = torch.optim.AdamW(network.parameter_groups(), fused=True)
-
-    def learn(self, batch: dict[str, Tensor], step: int, steps: int) -> None:
-        """Take the step that follows `step` of all `steps`."""
-        network, schedule = self.network.train(), self.schedule
-        for group in self.optimizer.param_groups:
-            group["lr"] = schedule.rate(step, steps) * group.get("scale", 1)
-        logits = network(batch["input_ids"], batch["attention_mask"])
-        torch.autograd.backward(
-            total_loss(logits, batch["labels"], schedule.smoothing) / len(logits)
-        )
-        if schedule.clip is not None:
-            torch.nn.utils.clip_grad_norm_(network.parameters(), schedule.clip)
-        self.optimizer.step()
-        self.optimizer.zero_grad()
-        if schedule.average:
-            for mean, latest in zip(self.judged.parameters(), network.parameters(), strict=True):
-                mean.detach().lerp_(latest.detach(), 10 / (step + 10))
-
-    def parts(self) -> Parts:
-        """Return the whole state, as groups of arrays."""
-        parts = {"latest": self.network.arrays()}
-        if self.schedule.average:
-            parts["average"] = self.judged.arrays()
-        for index, moments in self.optimizer.state_dict()["state"].items():
-            parts[str(index)] = {name: tensor.cpu().numpy() for name, tensor in moments.items()}
-        return parts
-
-    def load_parts(self, parts: Parts) -> None:
-        self.network.load_arrays(parts["latest"])
-        if self.schedule.average:
-            self.judged.load_arrays(parts["average"])
-        moments = {
-            int(index): {name: torch.tensor(array) for name, array in parts[index].items()}
-            for index in filter(str.isdigit, parts)
-        }
-        self.optimizer.load_state_dict({**self.optimizer.state_dict(), "state": moments})
-
-
-@dataclass
-class _Progress:
-    step: int = 0
-    best_score: float = -1.0
-    best_loss: float = sys.float_info.max
-    lowest_loss: float = sys.float_info.max
-    last_gain: int = 0
-
-
-def fit(network: Network, task: Task, schedule: Schedule) -> None:
+def fit(network: Network, run: Run) -> Trial | None:
     """Train `network`, and leave it with the weights that scored best on dev.
+
+    That best score is too high an estimate. So the trial has the answers for the odd rows of dev
+    from the check that was best on the even rows, and the reverse.
 
     A step's batch, learning rate and random numbers depend only on the seed and the step's number,
     so a run that resumes from its checkpoint ends as an uninterrupted one would. It reseeds torch.
     """
-    run = _Run(network, task, schedule)
-    run.resume()
+    loop = _Loop(network, run)
+    loop.resume()
     try:
-        run.train()
+        loop.train()
     except torch.cuda.OutOfMemoryError as error:
         raise InputError(
-            f"The GPU has too little memory for {schedule.batch_size:,} rows of up to "
+            f"The GPU has too little memory for {run.schedule.batch_size:,} rows of up to "
             f"{network.max_length:,} tokens. Give a lower {option('batch_size')}."
         ) from error
-    network.load_arrays(run.best)
-    if schedule.smoothing and not task.multi_label:
-        _scale_temperature(network, run.dev, task.seed)
+    load_arrays(network, loop.best or arrays_of(loop.learner.judged))
+    if run.dev is None:
+        return None
+    logits = loop.logits
+    if run.schedule.smoothing and not network.multi_label:
+        # Label smoothing makes a network underconfident.
+        line = Calibration.fit(logits, loop.truth, multi_label=False, usual_slope=1.5)
+        logits *= (factor := min(max(line.slope, 1), 2))
+        for parameter in network.output.parameters():
+            parameter.detach().mul_(factor)
+    return trial_of(network, run.dev, logits)
 
 
-def _scale_temperature(network: Network, dev: Corpus, seed: int) -> None:
-    """Scale the output layer, because label smoothing makes a network underconfident."""
+def trial_of(network: Network, corpus: Corpus, logits: Array) -> Trial:
+    split = "dev" if corpus.name == "dev" else "train"
+    return Trial(normalised(logits, network.multi_label), _truth(network, corpus), split)
+
+
+def _truth(network: Network, corpus: Corpus | None) -> Array:
     classes = network.output.out_features
-    batches = list(network.score(dev.take(sample_rows(len(dev), classes, seed))))
-    scores = torch.cat([logits for _, logits in batches]).cpu().numpy()
-    truth = torch.cat([batch["labels"] for batch, _ in batches]).cpu().numpy()
-    line = Calibration.fit(
-        scores, truth[:, None] == np.arange(classes), multi_label=False, usual_slope=1.5
-    )
-    for parameter in network.output.parameters():
-        parameter.detach().mul_(min(max(line.slope, 1), 2))
+    if corpus is None:
+        return np.zeros((0, classes), np.bool_)
+    return Targets.of(corpus).table(np.arange(len(corpus)), classes)
 
 
-def _measure(network: Network, dev: Corpus, smoothing: float) -> tuple[float, float]:
-    """Return micro-averaged F1, which for single labels is accuracy, and the mean loss."""
-    loss = hits = claims = 0.0
-    for batch, logits in network.score(dev):
-        labels = batch["labels"]
-        loss += float(total_loss(logits, labels, smoothing))
-        if network.multi_label:
-            hits += float(labels[logits >= 0].sum())
-            claims += float(labels.sum() + (logits >= 0).sum())
-        else:
-            hits += float((logits.argmax(1) == labels).sum())
-            claims += 2 * len(labels)
-    return 2 * hits / max(claims, 1), loss / len(dev)
+def _merit(logits: Array, truth: Array, multi_label: bool, smoothing: float) -> list[float]:
+    """Return micro-averaged F1, which for single labels is accuracy, and minus the mean loss."""
+    labels = truth.astype(np.float32) if multi_label else truth.argmax(1)
+    loss = float(total_loss(torch.tensor(logits), torch.tensor(labels), smoothing))
+    if multi_label:
+        score = 2 * truth[logits >= 0].sum() / max(truth.sum() + (logits >= 0).sum(), 1)
+    else:
+        score = np.count_nonzero(logits.argmax(1) == labels) / max(len(labels), 1)
+    return [float(score), -loss / max(len(labels), 1)]
 
 
-class _Run:
-    def __init__(self, network: Network, task: Task, schedule: Schedule) -> None:
-        self.task, self.schedule = task, schedule
+@dataclass
+class _Progress:
+    """How far a run is. `merits` are the best so far on all, the even and the odd rows of dev."""
+
+    step: int = 0
+    merits: list[list[float]] = field(default_factory=lambda: [[-1.0]] * 3)
+    lowest_loss: float = sys.float_info.max
+    last_gain: int = 0
+
+
+class _Loop:
+    def __init__(self, network: Network, run: Run) -> None:
+        self.run, schedule = run, run.schedule
         self.learner = Learner(network, schedule)
-        train, self.dev = task.split()
-        self.batches = train.batches(
+        self.batches = run.train.batches(
             schedule.batch_size,
             max_length=network.max_length,
             shuffle=True,
-            seed=task.seed,
+            seed=run.seed,
             bucket=schedule.bucket,
             device=network.device,
         )
@@ -198,26 +133,31 @@ class _Run:
         self.check_steps = math.ceil(self.epoch_steps / checks)
         self.progress = _Progress()
         self.best: dict[str, Array] = {}
+        self.truth = _truth(network, run.dev)
+        self.logits = np.zeros(self.truth.shape, np.float32)
         # The file's name stands for the data and the options, but a path among those options can
-        # come to hold other vectors or another model.
-        start = [network.settings(), arrays_checksum(network.arrays())]
+        # come to hold other vectors or another model. The output is left out, since it may have
+        # been fitted on another device.
+        weights = {k: each for k, each in arrays_of(network).items() if not k.startswith("output.")}
+        start = [network.settings(), arrays_checksum(weights)]
         self.job = json_checksum([_CHECKPOINT_VERSION, asdict(schedule), start])
 
     def resume(self) -> None:
-        if self.task.checkpoint and (saved := read_checkpoint(self.task.checkpoint, self.job)):
+        if self.run.checkpoint and (saved := read_checkpoint(self.run.checkpoint, self.job)):
             state, parts = saved
             self.progress = _Progress(**state["progress"])
             self.batches.load_state_dict(state["batches"])
             self.learner.load_parts(parts)
-            self.best = parts.get("best", {})
+            self.best, self.logits = parts.get("best", {}), parts["dev"]["logits"].copy()
             log.info(f"Resuming after step {self.progress.step:,} of {self.steps:,}.")
 
     def train(self) -> None:
         progress, saved_at = self.progress, time.monotonic()
+        batches = chain.from_iterable(repeat(self.batches))
         with track("Training", self.steps) as advance:
             advance(progress.step)
-            for batch in chain.from_iterable(repeat(self.batches)):
-                torch.manual_seed(int(json_checksum([self.task.seed, progress.step])[:16], 16))
+            for batch in islice(batches, self.steps - progress.step):
+                torch.manual_seed(int(json_checksum([self.run.seed, progress.step])[:16], 16))
                 self.learner.learn(batch, progress.step, self.steps)
                 progress.step += 1
                 advance(1)
@@ -230,22 +170,31 @@ class _Run:
 
     def _check(self) -> bool:
         """Score dev, keep the weights if they are the best so far, and say whether to go on."""
-        progress, judged = self.progress, self.learner.judged
-        score, loss = _measure(judged, self.dev, self.schedule.smoothing)
-        if not math.isfinite(loss):
+        progress, judged, schedule = self.progress, self.learner.judged, self.run.schedule
+        scored = self.run.train[:1] if self.run.dev is None else self.run.dev
+        logits = judged.apply_to(scored, judged.forward)
+        if not np.isfinite(logits).all():
             raise InputError(f"Training diverged. Give a lower {option('learning_rate')}.")
-        is_best = (score, -loss) > (progress.best_score, -progress.best_loss)
+        if self.run.dev is None:
+            return progress.step < self.steps
+        merits = [
+            _merit(logits[rows], self.truth[rows], judged.multi_label, schedule.smoothing)
+            for rows in (_EVERY, _EVEN, _ODD)
+        ]
+        is_best, *halves = (new > old for new, old in zip(merits, progress.merits, strict=True))
+        progress.merits = list(map(max, merits, progress.merits))
+        for is_better, others in zip(halves, (_ODD, _EVEN), strict=True):
+            if is_better:
+                self.logits[others] = logits[others]
         if is_best:
-            progress.best_score, progress.best_loss = score, loss
-            self.best = {name: array.copy() for name, array in judged.arrays().items()}
+            self.best = {name: array.copy() for name, array in arrays_of(judged).items()}
         # The score can stand still while the loss falls: rare labels are learnt last.
+        score, loss = merits[0][0], -merits[0][1]
         if is_best or loss < progress.lowest_loss:
-            progress.last_gain, progress.lowest_loss = (
-                progress.step,
-                min(loss, progress.lowest_loss),
-            )
+            progress.last_gain = progress.step
+            progress.lowest_loss = min(loss, progress.lowest_loss)
         log.info(
-            f"Epoch {round(progress.step / self.epoch_steps, 2):g} of {self.schedule.epochs}: "
+            f"Epoch {round(progress.step / self.epoch_steps, 2):g} of {schedule.epochs}: "
             f"dev {'micro-F1' if judged.multi_label else 'accuracy'} {score:.2%}, "
             f"loss {loss:.4f}{' (best)' if is_best else ''}"
         )
@@ -258,7 +207,7 @@ class _Run:
         return True
 
     def _save(self) -> None:
-        if self.task.checkpoint:
+        if self.run.checkpoint:
             state = {"progress": asdict(self.progress), "batches": self.batches.state_dict()}
-            parts = {**self.learner.parts(), "best": self.best}
-            write_checkpoint(self.task.checkpoint, self.job, state, parts)
+            parts = {**self.learner.parts(), "best": self.best, "dev": {"logits": self.logits}}
+            write_checkpoint(self.run.checkpoint, self.job, state, parts)

@@ -1,0 +1,1 @@
+"""The hybrid model: hashed n-grams together with a frozen pretrained encoder."""
