@@ -10,8 +10,8 @@ from torch.nn import functional
 import lexpack
 from benchmarks import workloads
 from benchmarks.harness import Bench
+from lexpack.models.neural.learner import Learner
 from lexpack.models.neural.textcnn import ConvolutionalNetwork, schedule_for
-from lexpack.models.neural.trainer import Learner
 
 ROWS, LENGTH, DIMENSIONS, CLASSES = 128, 32, 200, 10
 STEPS = 10

@@ -71,9 +71,19 @@ def _bar(description: str, total: int | None) -> Iterator[progress.Advance]:
     from rich.markup import escape
     from rich.progress import Progress
 
-    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bars:
+    @contextmanager
+    def row(description: str, total: int | None) -> Iterator[progress.Advance]:
         task = bars.add_task(escape(printable(description)), total=total)
         yield lambda steps: bars.advance(task, steps)
+        bars.remove_task(task)
+
+    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bars:
+        token = progress.display.set(row)  # A job inside this one gets a row in the same display.
+        try:
+            with row(description, total) as advance:
+                yield advance
+        finally:
+            progress.display.reset(token)
 
 
 @contextmanager

@@ -11,6 +11,7 @@ NEVER = -100.0  # The score of a label that no training row has.
 
 _MOST_SCORES = 1 << 20
 _PULL = 0.5  # The strength of a prior on the usual slopes. It decides where rows are few.
+_LEAST_TEXTS = 10  # With fewer distinct texts, holding one out changes a model too much.
 _LEAST_SLOPE = 0.1  # Above zero, so that labels keep their order.
 
 
@@ -37,6 +38,8 @@ def fit_slopes(
         usual: the slopes to expect.
         multi_label: whether each label has a probability of its own. Only then is there an offset.
     """
+    if len(np.unique(parts[0].max(1, initial=NEVER))) < _LEAST_TEXTS:
+        return list(usual), 0.0
     stride = max(truth.size // _MOST_SCORES, 1)
     is_possible, truth = parts[0][::stride] > NEVER / 2, truth[::stride]
     planes = np.stack([*(part[::stride] for part in parts), is_possible], dtype=np.float32)

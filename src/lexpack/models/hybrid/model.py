@@ -89,7 +89,7 @@ class Hybrid:
         return cls(ngrams, slopes[0], embedder, centres, heads.mixed(slopes[1:], offset)), trial
 
     def probabilities(self, inputs: Inputs) -> Array:
-        scores, _ = self.ngrams.scores(inputs)
+        scores = self.ngrams.scores(inputs)
         blocks = (embedded(self.embedder, each.strings()) for each in inputs.blocks(_TEXTS_AT_ONCE))
         dense = [self.mixture(unit_length(unit_length(views) - self.centres)) for views in blocks]
         logits = self.slope * scores + np.concatenate(dense)

@@ -51,7 +51,7 @@ class FastText:
         none = np.zeros((0, task.classes), np.float32)
         if task.dev is not None and not folds:
             dev = task.dev.take(sample_rows(len(task.dev), trial_size(task), task.seed))
-            held_out = [ngrams.scores(inputs)[0] for inputs in Inputs.of_corpus(dev)]
+            held_out = [ngrams.scores(inputs) for inputs in Inputs.of_corpus(dev)]
             truth = Targets.of(dev).table(np.arange(len(dev)), task.classes)
         else:
             truth = np.concatenate([none, *(targets.table(fold, task.classes) for fold in folds)])
@@ -63,9 +63,11 @@ class FastText:
         return model, Trial(model.calibration(scores[labelled]), truth[labelled] > 0, "train")
 
     def probabilities(self, inputs: Inputs) -> Array:
-        scores, known = self.ngrams.scores(inputs)
+        return self.ngrams.scores(inputs, self._calibrated)
+
+    def _calibrated(self, scores: Array, is_unknown: Array) -> Array:
         probabilities = self.calibration(scores)
-        probabilities[known == 0] = self.priors
+        probabilities[is_unknown] = self.priors
         return probabilities
 
     def export(self) -> tuple[dict[str, Any], dict[str, Array]]:

@@ -11,7 +11,7 @@ from concurrent.futures import CancelledError, Executor, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -21,8 +21,9 @@ from lexpack.models.linear.features import KIND_SHIFT, TOKEN
 from lexpack.models.linear.problem import SURE, Problem
 from lexpack.models.linear.svm import separate
 from lexpack.models.linear.weights import Triples, Weights, half_rounded
+from lexpack.models.model import Task
 from lexpack.runtime.buffers import Array, pooled
-from lexpack.runtime.jit import LANES, kernel, prefetch
+from lexpack.runtime.jit import LANES, float_kernel, kernel, prefetch
 from lexpack.runtime.progress import track
 from lexpack.runtime.threads import cores, map_ordered
 
@@ -32,8 +33,10 @@ _MANY_LABELS = 1000
 _KIND_VALUES = np.array([1, 1, 0.5, 0.5], np.float32)  # Tokens, pairs, skipping pairs, pieces.
 _DOUBT = 0.5  # An n-gram of n rows keeps n / (n + this) of its value.
 _PRIOR_ROWS = 3  # A feature's labels are smoothed as if this many typical rows had it too.
+_UNSEEN = np.float32(_PRIOR_ROWS * np.log(_PRIOR_ROWS))
 _INFORMATION_FLOOR = 0.02
 _INFORMATION_POWER = 0.3
+_COST, _MULTI_LABEL_COST = 1.5, 0.4
 _BAYES_SHARE, _BAYES_TOKENS = 0.1, 10
 _BAYES_SMOOTHING = 0.3
 _LEAST_WEIGHT = 0.03
@@ -46,40 +49,49 @@ class Settings:
 
     Attributes:
         buckets: the bucket of each feature.
+        cost: the support vector machine's C.
         bayes: how much naive Bayes is added.
     """
 
     buckets: Array
+    cost: float
     bayes: float
     passes: int
     seed: int
 
+    @classmethod
+    def of(cls, task: Task, buckets: Array, rows: int, passes: int | None) -> Self:
+        """Choose them for a task with so many rows, lessons included."""
+        # These reach the accuracy of many more passes.
+        passes = passes or (3 if rows > 100_000 else 4 if task.classes > _MANY_LABELS else 6)
+        if task.multi_label:  # A label that is left out is often right too, so errors cost less.
+            return cls(buckets, _MULTI_LABEL_COST, 0.0, passes, task.seed)
+        # Naive Bayes is overconfident on long texts, so they get less of it.
+        tokens = max(float(task.train.lengths().mean()), _BAYES_TOKENS)
+        return cls(buckets, _COST, _BAYES_SHARE * _BAYES_TOKENS / tokens, passes, task.seed)
 
-def bayes_share(mean_tokens: float, multi_label: bool) -> float:
-    """Return how much naive Bayes to add. It is overconfident on long texts, so they get less."""
-    return 0.0 if multi_label else _BAYES_SHARE * _BAYES_TOKENS / max(mean_tokens, _BAYES_TOKENS)
 
+@float_kernel
+def _add_divergences(
+    labels: Array, features: Array, rows: Array, shares: Array, totals: Array, sums: Array
+) -> None:
+    """Add some counts' terms of each feature's Kullback-Leibler divergence from the usual labels.
 
-def usual_passes(problem: Problem) -> int:
-    """Return how many passes reach the accuracy of many more. Larger corpora need fewer."""
-    rows = len(problem.rows)
-    return 3 if rows > 100_000 else 4 if problem.classes > _MANY_LABELS else 6
+    The terms are arranged so that a count of 0 would add nothing.
+    """
+    for at, feature in enumerate(features):
+        smoothed = rows[at] / shares[labels[at]] + np.float32(_PRIOR_ROWS)
+        totals[feature] += rows[at]
+        sums[feature] += shares[labels[at]] * (smoothed * np.log(smoothed) - _UNSEEN)
 
 
 def _feature_values(problem: Problem, buckets: Array) -> Array:
     """Weigh each feature by its kind, its rarity, and how far its labels are from the usual mix."""
     problem = problem.with_label_for_none()
     shares = problem.shares().astype(np.float32)
-
-    # The Kullback-Leibler divergence, arranged so that a count of 0 adds nothing to the sum.
-    unseen = float(_PRIOR_ROWS * np.log(_PRIOR_ROWS))
-    totals, sums = np.zeros(len(buckets), np.float32), np.full(len(buckets), unseen, np.float32)
+    totals, sums = np.zeros(len(buckets), np.float32), np.full(len(buckets), _UNSEEN)
     for first in range(0, problem.classes, LANES):
-        labels, features, rows = problem.of_labels(first, LANES).counts()
-        share = shares[first:][labels]
-        smoothed = rows / share + _PRIOR_ROWS
-        np.add.at(totals, features, rows)
-        np.add.at(sums, features, share * (smoothed * np.log(smoothed) - unseen))
+        _add_divergences(*problem.of_labels(first, LANES).counts(), shares[first:], totals, sums)
     divergence = sums / (totals + _PRIOR_ROWS) - np.log(totals + _PRIOR_ROWS)
     entropy = max(-float(np.dot(shares, np.log(shares))), 0.01)
 
@@ -155,7 +167,7 @@ def _fit_one(
         if rivals:
             group, used = rivals.narrowed(group, settings.seed + first)
             values = values[used]
-        weights, intercepts = separate(group, values * values, orders(group.rows))
+        weights, intercepts = separate(group, values * values, settings.cost, orders(group.rows))
         if settings.bayes:
             _add_bayes(*group.counts(), smoothing[first:], settings.bayes * values, weights)
         intercepts[np.diff(group.positives.offsets) == 0] = NEVER

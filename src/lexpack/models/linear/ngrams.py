@@ -1,6 +1,6 @@
 """A linear function of a text's hashed n-grams, which the default and the hybrid model share."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Self
@@ -12,7 +12,7 @@ from lexpack.encoding.splitter import Splitter
 from lexpack.models.arrays import checked_array, checked_offsets
 from lexpack.models.inputs import Inputs, splitter_of
 from lexpack.models.linear.features import BUCKETS, features_of, small_blocks
-from lexpack.models.linear.fit import Settings, bayes_share, fit_all, usual_passes
+from lexpack.models.linear.fit import Settings, fit_all
 from lexpack.models.linear.format_1 import features_of_ids
 from lexpack.models.linear.index import FeatureIndex, numbered
 from lexpack.models.linear.problem import Problem
@@ -21,6 +21,8 @@ from lexpack.models.model import Targets, Task, lexicon_of
 from lexpack.runtime.buffers import Array, Ragged, narrowest
 from lexpack.runtime.progress import track
 from lexpack.runtime.threads import in_parallel
+
+Finish = Callable[[Array, Array], Array]
 
 _LEAST_BULK = 1 << 16  # Fewer bytes than this do not repay threads.
 
@@ -64,27 +66,30 @@ class Ngrams:
     def fit(cls, task: Task, folds: list[Array], passes: int | None) -> tuple[Self, list[Array]]:
         """Learn from every row. Each fold of rows is also scored by a side fit without it."""
         problem, index = hashed(task)
-        bayes = bayes_share(float(task.train.lengths().mean()), task.multi_label)
-        passes = passes or usual_passes(problem)
-        weights, scores = fit_all(problem, folds, Settings(index.buckets, bayes, passes, task.seed))
+        settings = Settings.of(task, index.buckets, len(problem.rows), passes)
+        weights, scores = fit_all(problem, folds, settings)
         return cls(task.train.encoder, index, weights), scores
 
-    def scores(self, inputs: Inputs) -> tuple[Array, Array]:
-        """Return float32 [texts, labels], and how many known features each text has."""
-        rows = inputs.ids() if self.spellings else inputs.spelled()
-        if rows.offsets[-1] - rows.offsets[0] + len(rows.offsets) < _LEAST_BULK:
-            return self._scores(rows, in_bulk=False)
-        blocks = in_parallel(partial(self._scores, in_bulk=True), small_blocks(rows))
-        scores, sizes = map(np.concatenate, zip(*blocks, strict=True))
-        return scores, sizes
+    def scores(self, inputs: Inputs, finish: Finish = lambda scores, is_unknown: scores) -> Array:
+        """Return float32 [texts, labels].
 
-    def _scores(self, rows: Ragged, *, in_bulk: bool) -> tuple[Array, Array]:
-        if self.spellings:
-            entries = self.index.renumber(features_of_ids(rows, self.spellings))
-        else:
-            entries = self.index.renumber(features_of(rows, self._splitter))
-        sizes = entries.offsets[1:] - entries.offsets[:-1]
-        return self.weights.scores(entries, in_bulk=in_bulk), sizes
+        `finish` is applied to each block on its own thread. It is given the block's scores, and
+        which of its texts have no known feature.
+        """
+        rows = inputs.ids() if self.spellings else inputs.spelled()
+        in_bulk = rows.offsets[-1] - rows.offsets[0] + len(rows.offsets) >= _LEAST_BULK
+
+        def score(block: Ragged) -> Array:
+            if self.spellings:
+                entries = self.index.renumber(features_of_ids(block, self.spellings))
+            else:
+                entries = self.index.renumber(features_of(block, self._splitter))
+            is_unknown = entries.offsets[1:] == entries.offsets[:-1]
+            return finish(self.weights.scores(entries, in_bulk=in_bulk), is_unknown)
+
+        return (
+            np.concatenate(list(in_parallel(score, small_blocks(rows)))) if in_bulk else score(rows)
+        )
 
     @cached_property
     def _splitter(self) -> Splitter:

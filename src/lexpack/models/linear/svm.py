@@ -15,7 +15,6 @@ from lexpack.models.linear.weights import lane_zeros
 from lexpack.runtime.buffers import Array
 from lexpack.runtime.jit import LANES, add_scaled, kernel, prefetch
 
-COST = 1.5  # What a violated margin costs, against large weights: an SVM's C.
 CONSTANT = 0.5  # The value of a feature that every row has, whose weight is the intercept.
 
 
@@ -30,13 +29,14 @@ def _descend(
     intercepts: Array,
     duals: Array,
     work: Array,
+    cost: float,
 ) -> None:
     """Take one step for each row in `order`. `work` is one row of scratch space.
 
     From zero weights, a row with one feature raises that feature's weight for its own label, and
     lowers it for the others. Its speed is bound by one cache miss in `weights` for each feature.
     """
-    slack = np.float32(0.5 / COST)
+    slack = np.float32(0.5 / cost)
     step = np.float32(1 / (1 + CONSTANT**2 + slack))
     last = len(order) - 1
     for turn, row in enumerate(order):
@@ -49,7 +49,8 @@ def _descend(
         prefetch(degrees, following * LANES)
         for entry in entries[offsets[following] : offsets[following + 1]]:
             prefetch(weights, (entry & FEATURE_MASK) * LANES)
-            prefetch(squares, entry & FEATURE_MASK)
+            if len(intercepts) == LANES:
+                prefetch(squares, entry & FEATURE_MASK)
 
         for lane in range(LANES):
             work[0, lane] = 0
@@ -71,24 +72,32 @@ def _descend(
             intercepts[lane] += (new - old) * np.float32(CONSTANT**2)
             work[0, lane] = (new - old) * shrink
             has_moved |= new != old
+        for lane in range(len(intercepts), LANES):
+            work[0, lane] = 0
         if has_moved:
             for entry in entries[offsets[row] : offsets[row + 1]]:
                 feature, frequency = unpacked(entry)
                 add_scaled(weights, feature, work, 0, squares[feature] * frequency)
 
 
-def separate(problem: Problem, squares: Array, orders: Iterable[Array]) -> tuple[Array, Array]:
-    """Return weights [features, LANES] and intercepts that tell each label's rows from the rest.
+def separate(
+    problem: Problem, squares: Array, cost: float, orders: Iterable[Array]
+) -> tuple[Array, Array]:
+    """Return weights [features, LANES] and intercepts. Spare lanes are to be ignored.
 
     Args:
         problem: has at most `LANES` labels.
         squares: the square of each feature's value, as float32.
+        cost: what a violated margin costs, against large weights: an SVM's C.
         orders: for each pass, the rows to learn from.
     """
     degrees = np.zeros((len(problem.entries.offsets) - 1, LANES), np.uint8)
     degrees[problem.positives.values, problem.labels_of_positives()] = problem.degrees
     weights, duals, work = map(lane_zeros, (len(squares), len(degrees), 1))
+    if problem.classes < LANES:  # In a spare lane, a square costs no cache miss of its own.
+        weights[:, -1] = squares
+        squares = weights[:, -1]
     intercepts = np.zeros(problem.classes, np.float32)
     for order in orders:
-        _descend(*problem.entries, squares, degrees, order, weights, intercepts, duals, work)
+        _descend(*problem.entries, squares, degrees, order, weights, intercepts, duals, work, cost)
     return weights, intercepts

@@ -55,7 +55,7 @@ class TransformerNetwork(Network):
     """An encoder's last layer, averaged over the tokens: that needs no pooler and no [CLS]."""
 
     def __init__(self, body: Any, **common: Any) -> None:
-        super().__init__(body.config.hidden_size, 0.1, **common)
+        super().__init__(body.config.hidden_size, 0.0, **common)
         self.body = body
 
     def features(self, ids: Tensor, mask: Tensor) -> Tensor:
