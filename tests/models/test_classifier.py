@@ -176,11 +176,19 @@ def test_a_table_is_not_taken_for_its_column_names(model):
         assert len(model.predict(table["text"])) == 2
 
 
-def test_raw_and_built_data_score_alike(model, data):
-    expected = model.evaluate(data["test"]).to_json()
-    for same in (SAMPLE, SAMPLE / "test.txt", data, lexpack.build(SAMPLE)):
-        assert model.evaluate(same).to_json() == expected
+def test_each_form_of_the_same_data_scores_alike(model, data):
+    assert model.evaluate(SAMPLE).to_json() == model.evaluate(SAMPLE / "test.txt").to_json()
+    for same in (data, lexpack.build(SAMPLE)):
+        assert model.evaluate(same).to_json() == model.evaluate(data["test"]).to_json()
     assert model.evaluate(SAMPLE, split="train").rows == 240
+
+
+def test_a_vector_files_words_can_guide_the_vocabulary(tmp_path):
+    (tmp_path / "vectors.txt").write_text("cat 0.1 0.2\ndog 0.3 0.4\n")
+    options = {"pretrained_words": tmp_path / "vectors.txt", "pretrained_mode": "restrict"}
+    assert Classifier.train(PETS, **options).encoder.vocab["tokens"].tokens[2:] == ["cat", "dog"]
+    with pytest.raises(InputError, match="pretrained_words"):
+        lexpack.build(PETS, pretrained=tmp_path / "vectors.txt")
 
 
 def test_labels_are_matched_by_name(caplog):

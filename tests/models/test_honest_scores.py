@@ -44,10 +44,18 @@ def trained(request, tmp_path):
 
 def test_the_training_source_is_scored_on_its_held_out_rows(trained):
     model, source = trained(dev=0.1, test=0.2, seed=3)
+    # A built dataset has lost its unknown words, so these rows are spelled and predicted.
+    held_out = lexpack.build(source, dev=0.1, test=0.2, seed=3, count_splits=["dev", "test"])
+    expected = {}
+    for name in ("dev", "test"):
+        tokens, labels = held_out.vocab["tokens"], held_out.vocab["labels"]
+        texts = [" ".join(tokens.decode(row["input_ids"])) for row in held_out[name]]
+        truth = labels.decode(held_out[name].column("labels"))
+        expected[name] = sum(map(str.__eq__, model.predict(texts), truth)) / len(texts)
     for options in ({}, {"test": 0.2}, {"dev": 0.1, "test": 0.2, "seed": 3}):
         result = model.evaluate(source, **options)
-        assert (result.rows, result.accuracy) == (120, model.summary["accuracy"]["test"])
-    assert model.evaluate(source, split="dev").accuracy == model.summary["accuracy"]["dev"]
+        assert (result.rows, result.accuracy) == (120, expected["test"])
+    assert model.evaluate(source, split="dev").accuracy == expected["dev"]
     assert model.evaluate(source, split="train").rows == 420
 
 

@@ -154,7 +154,8 @@ def test_the_seed_alone_decides_the_model(options, tmp_path):
 
 @pytest.mark.parametrize("seconds", [300, -1], ids=["at a check", "within an epoch"])
 def test_a_resumed_run_ends_as_an_uninterrupted_one(options, seconds, tmp_path, notes, monkeypatch):
-    source, options = SOURCE["train"], {**options, "epochs": 3}
+    source = SOURCE if options["model"] == "bert" else SOURCE["train"]
+    options = {**options, "epochs": 3}
     whole = Classifier.train(source, tmp_path / "whole", **options)
     checks = {note for note in notes.messages if note.startswith("Epoch")}
     notes.clear()
@@ -167,6 +168,24 @@ def test_a_resumed_run_ends_as_an_uninterrupted_one(options, seconds, tmp_path, 
     assert {note for note in notes.messages if note.startswith("Epoch")} == checks
     np.testing.assert_array_equal(resumed.predict_proba(TEXTS), whole.predict_proba(TEXTS))
     assert not checkpoints(tmp_path / "resumed")
+
+
+@pytest.mark.parametrize("name", ["textcnn", "bert"])
+def test_without_dev_there_is_an_estimate_and_it_does_not_flatter(name, tiny):
+    generator = random.Random(0)
+    rows = [("".join(generator.choices(FILLER, k=12)), generator.choice("ab")) for _ in range(400)]
+    options = bert_options(tiny) if name == "bert" else {"model": name}
+    estimate = Classifier.train(rows, epochs=8, **options).summary["estimate"]
+    assert (estimate["split"], estimate["rows"]) == ("train", 80 if name == "bert" else 40)
+    assert estimate["accuracy"] < 0.68
+
+
+def test_balanced_networks_favour_the_rare_label(options, tmp_path):
+    rows = [row for at, row in enumerate(examples(400, 0)) if row[1] != "sport" or at < 40]
+    options = {**options, "epochs": 1}
+    plain = Classifier.train(rows, **options).predict_proba(TEXTS)
+    Classifier.train(rows, tmp_path / "model", balanced=True, **options)
+    assert (Classifier.load(tmp_path / "model").predict_proba(TEXTS)[:, 2] > plain[:, 2]).any()
 
 
 def checkpoints(folder):

@@ -111,3 +111,23 @@ def test_weights_that_are_not_contiguous_resume(tmp_path, caplog):
         resumed = Classifier.train(SOURCE, tmp_path / "model", **options)
     assert "Resuming after step" in caplog.text
     np.testing.assert_array_equal(resumed.predict_proba(TEXTS), whole.predict_proba(TEXTS))
+
+
+def test_the_output_is_fitted_before_the_encoder_is_tuned(tmp_path):
+    options = {**bert_options(tiny_transformer(tmp_path / "tiny")), "learning_rate": 1e-9}
+    model = Classifier.train(SOURCE, epochs=1, **options)
+    assert np.mean(np.equal(model.predict(TEXTS), LABELS)) > 0.8
+
+
+@pytest.mark.parametrize("step", [7, 16])
+def test_both_runs_on_a_small_set_resume(step, tmp_path, caplog):
+    options = {**bert_options(tiny_transformer(tmp_path / "tiny")), "epochs": 3}
+    whole = Classifier.train(SOURCE["train"], **options)
+    with interrupted(step):  # The side run has 15 steps, so the 16th is in the main one.
+        Classifier.train(SOURCE["train"], tmp_path / "model", **options)
+    with caplog.at_level("INFO", "lexpack"):
+        resumed = Classifier.train(SOURCE["train"], tmp_path / "model", **options)
+    assert "Resuming after step" in caplog.text
+    assert resumed.summary == whole.summary
+    np.testing.assert_array_equal(resumed.predict_proba(TEXTS), whole.predict_proba(TEXTS))
+    assert not list((tmp_path / "model").glob("checkpoint*"))

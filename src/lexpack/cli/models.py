@@ -91,8 +91,6 @@ def train(
         size += f", and {taught:,} texts that the teacher answered"
     print(printable(f"Trained {model} on {size}. Stored in {out}."))
     measure = "Exact matches" if trained.multi_label else "Accuracy"
-    for split, accuracy in summary["accuracy"].items():
-        print(f"{measure} on {split}: {accuracy:.2%}")
     if estimate := summary["estimate"]:
         rows = _ESTIMATED_ON[estimate["split"]].format(estimate["rows"])
         print(
@@ -102,6 +100,8 @@ def train(
         )
     else:
         note("There are too few rows to hold any out, so there is no estimate of the accuracy.")
+    for split, accuracy in summary["accuracy"].items():
+        print(f"{measure} on {split}: {accuracy:.2%}")
 
 
 @with_options(ReadOptions, without=["tags"])

@@ -65,6 +65,10 @@ class Inputs:
         for (start, stop), ids in zip(bounds, corpus.blocks(), strict=True):
             yield cls(corpus.encoder, originals and originals.texts[start:stop], ids)
 
+    @property
+    def has_texts(self) -> bool:
+        return self._texts is not None
+
     def __len__(self) -> int:
         if self._texts is None:
             return len(self.ids().offsets) - 1

@@ -27,6 +27,10 @@ DEFAULT_PRETRAINED = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v
 _USUAL_SLOPES = 3.0  # Their sum.
 _TEXTS_AT_ONCE = 1 << 14
 _EMBEDDER = "encoder/"
+_NEEDS_TEXTS = (
+    "The hybrid model reads the texts themselves, and a built dataset has only their ids. "
+    "Give the raw source."
+)
 
 
 @dataclass(frozen=True)
@@ -53,10 +57,7 @@ class Hybrid:
     def train(cls, task: Task, options: ModelOptions) -> tuple[Self, Trial | None]:
         """Learn from every training row. Side fits without some rows decide the mix."""
         if task.train.originals is None:
-            raise InputError(
-                "The hybrid model reads the texts themselves, and a built dataset has only their "
-                "ids. Give the raw source."
-            )
+            raise InputError(_NEEDS_TEXTS)
         texts = Inputs(task.train.encoder, task.train.originals.texts).strings()
         name = fspath(options.get("pretrained", DEFAULT_PRETRAINED))
         embedder = open_embedder(name, options, texts)
@@ -89,6 +90,8 @@ class Hybrid:
         return cls(ngrams, slopes[0], embedder, centres, heads.mixed(slopes[1:], offset)), trial
 
     def probabilities(self, inputs: Inputs) -> Array:
+        if not inputs.has_texts:
+            raise InputError(_NEEDS_TEXTS)
         scores = self.ngrams.scores(inputs)
         blocks = (embedded(self.embedder, each.strings()) for each in inputs.blocks(_TEXTS_AT_ONCE))
         dense = [self.mixture(unit_length(unit_length(views) - self.centres)) for views in blocks]
