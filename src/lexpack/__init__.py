@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from lexpack.dataset.encoder import Encoder
     from lexpack.encoding.fields import Label, MultiLabel, Tags, Text
     from lexpack.models.classifier import Classifier
+    from lexpack.report.audit import audit
+    from lexpack.report.page import write_page
     from lexpack.report.statistics import info
     from lexpack.vectors.file import vector_words
     from lexpack.vectors.matrix import Vectors, load_vectors
@@ -46,6 +48,7 @@ __all__ = [
     "Text",
     "Vectors",
     "Vocabulary",
+    "audit",
     "build",
     "build_vocab",
     "info",
@@ -54,6 +57,7 @@ __all__ = [
     "read_bow",
     "read_config",
     "vector_words",
+    "write_page",
 ]
 
 _HOMES = {
@@ -67,6 +71,8 @@ _HOMES = {
     "dataset.encoder": ("Encoder",),
     "encoding.fields": ("Label", "MultiLabel", "Tags", "Text"),
     "models.classifier": ("Classifier",),
+    "report.audit": ("audit",),
+    "report.page": ("write_page",),
     "report.statistics": ("info",),
     "vectors.matrix": ("Vectors", "load_vectors"),
     "vectors.file": ("vector_words",),
@@ -80,8 +86,8 @@ def __getattr__(name: str) -> object:
         if name in names:
             globals()[name] = getattr(import_module(f"lexpack.{home}"), name)
             return globals()[name]
-    if name == "thucnews":
-        return import_module("lexpack.thucnews")
+    if name in ("sklearn", "thucnews"):
+        return import_module(f"lexpack.{name}")
     raise AttributeError(f"module 'lexpack' has no attribute {name!r}")
 
 

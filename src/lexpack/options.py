@@ -130,6 +130,12 @@ class ReadOptions(LayoutOptions, total=False):
         str | None,
         Option("For labels that differ only by letter case.", str, choices=("merge", "keep")),
     ]
+    label_type: Annotated[
+        str | None,
+        Option(
+            "A model answers with strings even if labels are numbers.", str, choices=("string",)
+        ),
+    ]
     first_class: Annotated[
         int | None, Option("Whether labels count classes from 0 or 1.", int, "0|1", choices=(0, 1))
     ]

@@ -1,5 +1,6 @@
 """What each column of an encoded corpus holds."""
 
+import re
 from dataclasses import dataclass
 from typing import Literal
 
@@ -8,6 +9,9 @@ import pyarrow as pa
 from lexpack.runtime.buffers import narrowest
 
 ColumnKind = Literal["tokens", "characters", "tags", "label", "labels"]
+
+LABEL_SEPARATORS = re.compile("[,;|，；、]")
+"""What stands between a row's labels in one cell of a table."""
 
 
 @dataclass(frozen=True)

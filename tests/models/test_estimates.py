@@ -15,7 +15,7 @@ def noisy(count, seed, shares):
     generator = random.Random(seed)
     rows = []
     for label in generator.choices(list(shares), shares.values(), k=count):
-        told = label if generator.random() < 0.93 else generator.choice(list(shares))
+        told = label if generator.random() < 0.9 else generator.choice(list(shares))
         filler = "".join(chr(0x4E00 + generator.randrange(500)) for _ in range(6))
         rows.append((f"{told} {filler}", label))
     return rows
@@ -67,7 +67,7 @@ def test_one_distinct_text_gives_no_estimate():
 
 @pytest.mark.parametrize("multi_label", [False, True])
 def test_balanced_finds_the_rare_label(multi_label, tmp_path):
-    shares = {"apple": 50, "birch": 49, "cocoa": 1.2}
+    shares = {"apple": 50, "birch": 49, "cocoa": 1}
     data = {"train": noisy(4000, 0, shares), "test": noisy(4000, 1, shares)}
     plain = Classifier.train(data, multi_label=multi_label)
     Classifier.train(data, tmp_path, multi_label=multi_label, balanced=True)

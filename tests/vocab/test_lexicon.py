@@ -35,7 +35,7 @@ def test_decodes_lists_and_arrays(lexicon):
     assert lexicon.decode([2, 0]) == lexicon.decode(np.array([2, 0], np.uint8)) == ["猫", "<PAD>"]
 
 
-@pytest.mark.parametrize("wrong", [-1, -100, 5, 1.0, "猫", [1]])
+@pytest.mark.parametrize("wrong", [-1, 5, 1.0, "猫", [7]])
 def test_refuses_what_is_not_an_id(lexicon, wrong):
     with pytest.raises(InputError, match="from 0 to 4"):
         lexicon.decode([wrong])
@@ -79,3 +79,9 @@ def test_pickles_for_worker_processes(lexicon):
         0,
         1,
     )
+
+
+def test_a_batch_decodes_to_rows_without_the_ignored_places():
+    lexicon = Lexicon(["O", "place"])
+    for batch in (np.array([[-100, 1, 0], [0, -100, -100]]), [np.array([1, 0]), np.array([0])]):
+        assert lexicon.decode(batch) == [["place", "O"], ["O"]]

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from lexpack.errors import InputError
-from lexpack.runtime.buffers import Array, offsets_from
+from lexpack.runtime.buffers import Array, joined_ranges, offsets_from
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -75,10 +75,8 @@ class Bags:
             bounds = self.offsets[rows.start : rows.stop + 1]
             entries, offsets = slice(bounds[0], bounds[-1]), bounds - bounds[0]
         else:
-            starts = self.offsets[rows]
-            lengths = self.offsets[rows + 1] - starts
-            offsets = offsets_from(lengths)
-            entries = np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1])
+            starts, stops = self.offsets[rows], self.offsets[rows + 1]
+            entries, offsets = joined_ranges(starts, stops), offsets_from(stops - starts)
         return Bags(self.ids[entries], self.weights[entries], offsets)
 
     def where(self, kept: Array) -> "Bags":

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import typer
 
 import lexpack
-from lexpack.cli import conversions, datasets, models
+from lexpack.cli import conversions, datasets, models, predict, scores
 from lexpack.cli.terminal import note, showing_progress
 from lexpack.errors import LexpackError
 from lexpack.storage.paths import local_path
@@ -42,8 +42,9 @@ for _command in (
     conversions.vectors,
     conversions.convert,
     models.train,
-    models.evaluate,
-    models.predict,
+    scores.evaluate,
+    scores.audit,
+    predict.predict,
 ):
     app.command()(_with_local_paths(_command))
 

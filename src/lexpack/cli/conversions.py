@@ -16,6 +16,7 @@ from lexpack.cli.terminal import (
     results_beside,
 )
 from lexpack.errors import ConflictError, InputError, check_choice
+from lexpack.storage.files import check_replaceable
 from lexpack.storage.paths import is_stream
 
 _FORMATS = "lexpack, allennlp, lines, pickle or gensim"
@@ -173,8 +174,7 @@ def convert(
         if labels is None or labels.resolve() != labels_beside(out).resolve():
             replaced.append(labels_beside(out))
         for place in () if overwrite else replaced:
-            if place.is_file() and not is_stream(place):
-                raise ConflictError(f"{place} already exists. To replace it, use --overwrite.")
+            check_replaceable(place, overwrite=False)
 
     lines: Iterable[str] | None = None
     if stored_kind(source) == "dataset":

@@ -8,7 +8,16 @@ import typer
 
 import lexpack
 from lexpack.cli.options import as_source, with_options
-from lexpack.cli.terminal import JsonFlag, OverwriteFlag, note, print_json, print_table, printable
+from lexpack.cli.terminal import (
+    HtmlOption,
+    JsonFlag,
+    OverwriteFlag,
+    check_page_path,
+    note,
+    print_json,
+    print_table,
+    printable,
+)
 from lexpack.errors import InputError, check_choice, quote, require
 from lexpack.options import BuildOptions
 
@@ -111,7 +120,7 @@ def _words(value: str | list[str], separator: str) -> str:
 def info(
     dataset: Annotated[Path, typer.Argument(help="A built dataset; or a matrix or model folder.")],
     max_length: Annotated[int | None, typer.Option(help="Say what this limit truncates.")] = None,
-    html: Annotated[Path | None, typer.Option(help="Also write a page with plots here.")] = None,
+    html: HtmlOption = None,
     verify: Annotated[bool, typer.Option("--verify", help="Check every file's checksum.")] = False,
     json: JsonFlag = False,
 ) -> None:
@@ -119,8 +128,7 @@ def info(
     from lexpack.report import page, tables
     from lexpack.storage.manifest import stored_kind
 
-    if html is not None and html.suffix.lower() not in (".html", ".htm") and html.exists():
-        raise InputError(f"{html} exists and is not a page. Give --html a name that ends in .html.")
+    check_page_path(html)
     kind = stored_kind(dataset)
     if kind is None and dataset.exists():
         raise InputError(f"{dataset} is not a built dataset. Make one first with lexpack build.")

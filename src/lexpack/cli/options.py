@@ -45,6 +45,11 @@ def as_source(typed: list[str]) -> str | list[Path]:
     return typed[0] if len(typed) == 1 else list(map(Path, typed))
 
 
+def as_column(typed: str) -> str | int:
+    """Return a column's name, or its position if only digits were typed."""
+    return int(typed) if typed.isascii() and typed.isdigit() else typed
+
+
 def _flags(name: str, meaning: Option) -> list[inspect.Parameter]:
     """Return an option's flag and, if it can be off, the `--no-` flag for that."""
     spelled = name.replace("_", "-")
@@ -72,8 +77,7 @@ def _value(name: str, meaning: Option, given: dict[str, Any]) -> Any:
             raise InputError(f"Give either --{spelled} or --no-{spelled}, not both.")
         return False
     if typed is not None and meaning.metavar == "COLUMN":
-        keys = [typed] if isinstance(typed, str) else typed
-        keys = [int(key) if key.isascii() and key.isdigit() else key for key in keys]
+        keys = list(map(as_column, [typed] if isinstance(typed, str) else typed))
         return keys if keys[1:] else keys[0]
     if typed is not None and meaning.metavar == "STRING":
         return re.sub(

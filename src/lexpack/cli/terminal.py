@@ -11,11 +11,15 @@ from typing import Annotated, Any
 
 import typer
 
+from lexpack.errors import InputError
 from lexpack.runtime import progress
 from lexpack.storage.paths import descriptor_of
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 OverwriteFlag = Annotated[bool, typer.Option("--overwrite", help="Replace what is already there.")]
+HtmlOption = Annotated[
+    Path | None, typer.Option(help="Also write a page with plots here.", metavar="FILE")
+]
 
 # Characters that a terminal would obey, or that reorder the line, rather than show.
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -47,6 +51,12 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
         for cell, width in zip(rest, widths[1:], strict=True):
             cells.append(" " * (width - cell_len(cell)) + cell)
         print("  ".join(cells).rstrip())
+
+
+def check_page_path(path: Path | None) -> None:
+    """Let a page replace only another page."""
+    if path is not None and path.suffix.lower() not in (".html", ".htm") and path.exists():
+        raise InputError(f"{path} exists and is not a page. Give --html a name that ends in .html.")
 
 
 def results_beside(*written: Path | None) -> AbstractContextManager[Any]:

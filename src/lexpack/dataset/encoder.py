@@ -27,6 +27,7 @@ from lexpack.runtime.buffers import (
     strings_of,
 )
 from lexpack.schema import Column
+from lexpack.sources.values import is_missing
 from lexpack.storage.manifest import FileEntry, Stored, json_checksum
 from lexpack.vocab.stored import StoredLexicons, write_vocabulary
 from lexpack.vocab.vocabulary import Vocabulary
@@ -202,7 +203,7 @@ def _ones(width: int) -> Array:
     return np.ones((1, width), np.int64)
 
 
-def as_arrow(texts: "Texts | pa.Array") -> pa.Array:
+def as_arrow(texts: "Texts | pa.Array", *, nulls_are_empty: bool = False) -> pa.Array:
     """Return valid strings, or lists of them, as an Arrow array."""
     if isinstance(texts, str | bytes) or not isinstance(texts, Iterable):
         raise InputError(f"Give a list of texts, not {quote(texts)}. For one text, pass [text].")
@@ -230,6 +231,9 @@ def as_arrow(texts: "Texts | pa.Array") -> pa.Array:
     try:
         return strings_of(rows)
     except (TypeError, UnicodeError) as error:
+        if nulls_are_empty:
+            has_tokens = any(isinstance(row, list) for row in rows)
+            return as_arrow([([] if has_tokens else "") if is_missing(e) else e for e in rows])
         wrong = getattr(error, "object", None) or next(r for r in rows if not isinstance(r, str))
         raise InputError(
             f"A text must be a string of valid Unicode, and {quote(wrong)} is not."

@@ -1,5 +1,6 @@
 """The texts of a split as its source has them. Models read these; a stored dataset has only ids."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -20,6 +21,8 @@ from lexpack.runtime.buffers import (
 from lexpack.sources.source import Origin
 from lexpack.sources.table import Kept
 from lexpack.sources.values import is_list
+
+_NUMBERED = re.compile(r"(.*), (?:line|row|item) (\d+)", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -45,10 +48,19 @@ class Originals:
     def join(cls, blocks: Sequence["Originals"]) -> Self:
         starts = offsets_from(np.array([len(each.texts) for each in blocks], np.int64))
         origin = _Joined([each.origin for each in blocks], starts)
+        for block in blocks:  # Count the lines above each block now, before the file can change.
+            if len(block.texts):
+                block.origin.locate(0)
         return cls(joined_texts([each.texts for each in blocks]), origin)
 
     def take(self, rows: Array) -> "Originals":
         return Originals(self.texts.take(number_array(rows)), Kept(self.origin, rows))
+
+    def place(self, row: int) -> tuple[str, int | None]:
+        """Return a row's file, and its line there or, in a table without lines, its number."""
+        described = self.origin.locate(row)
+        match = _NUMBERED.fullmatch(described)
+        return (match[1], int(match[2])) if match else (described, None)
 
 
 def joined_texts(blocks: Sequence[pa.Array]) -> pa.Array:

@@ -8,11 +8,11 @@ from itertools import takewhile
 from lexpack.encoding.fields import Label, Target
 from lexpack.errors import InputError, option, quote
 from lexpack.runtime.progress import log
+from lexpack.schema import LABEL_SEPARATORS
 from lexpack.sources.labels import whole_number
 from lexpack.sources.profile import MANY_ROWS
 from lexpack.sources.reading import ambiguous
 from lexpack.sources.source import ClassList, Sighting
-from lexpack.sources.values import LABEL_SEPARATORS
 from lexpack.vocab.lexicon import Lexicon
 
 _INDEX = re.compile(r"-?[0-9]{1,30}")

@@ -1,36 +1,49 @@
 """Training, storing, serving and scoring a text classifier."""
 
+import os
 from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, Unpack
 
 import numpy as np
+import pyarrow as pa
 
 from lexpack.dataset.encoder import Texts
 from lexpack.encoding.tokenizers import Function
-from lexpack.errors import InputError, check_whole, option
+from lexpack.errors import InputError, check_whole, option, quote
 from lexpack.models import data as preparing
 from lexpack.models import folder
-from lexpack.models.catalog import checked_options, model_type
+from lexpack.models.catalog import checked_options
+from lexpack.models.explanation import Explanation
 from lexpack.models.inputs import Inputs
 from lexpack.models.metrics import Evaluation
+from lexpack.models.predictions import prediction_tables
 from lexpack.models.predictor import Predictor
+from lexpack.models.tables import TextSource
 from lexpack.models.teaching import lessons_of
 from lexpack.models.training import trained
-from lexpack.options import ModelOptions, Option, StrPath, declared
+from lexpack.options import (
+    ColumnKeys,
+    LayoutOptions,
+    Option,
+    StrPath,
+    column_keys,
+)
 from lexpack.runtime.buffers import Array
 from lexpack.storage.manifest import Stored
 from lexpack.storage.paths import local_path
+from lexpack.storage.tables import check_table_path, unified, write_table
 
 
 class Classifier:
     """A trained model with its encoder and label names. Get one from `train` or `load`.
 
     Attributes:
-        labels: the label names, in the order of `predict_proba`'s columns.
+        labels: the labels, in the order of `predict_proba`'s columns. They are integers or booleans
+            if they came as those, and otherwise strings.
         multi_label: whether a text may have several labels.
         encoder: what turns texts into the model's ids.
         reading: how its training data was read, as `Dataset.reading` has it.
@@ -86,24 +99,24 @@ class Classifier:
             InputError: the data cannot be learnt from, or the model does not take an option.
             ConflictError: `out` holds something else. This is found before any work is done.
         """
+        if not isinstance(out, str | os.PathLike | None):
+            raise InputError(
+                f"The second argument is the model's folder, not {quote(out)}. Give texts and "
+                "labels together, as train(zip(texts, labels)), or use TextClassifier from "
+                "lexpack.sklearn."
+            )
         check_whole("seed", seed, 0)
         balanced = Option("", bool).checked("balanced", balanced)
         _check_teaching(model, teacher, unlabelled)
         # The student runs on the CPU, so a device is the teacher's.
         device = options.pop("device", None) if teacher is not None else None
-        seed, kind, own = int(seed), model_type(model), checked_options(model, options)
-        building = {
-            key: value
-            for key, value in options.items()
-            if key not in declared(ModelOptions) and value is not None
-        }
+        own = checked_options(model, options)
         root = None if out is None else local_path(out)
         with folder.drafting(root, overwrite=overwrite) if root else nullcontext() as draft:
             if teacher is not None and not isinstance(teacher, Classifier):
                 teacher = cls.load(teacher, device=device)
-            splits = preparing.built_splits(data, building)
-            splits = splits or preparing.raw_splits(data, kind, own, seed, building)
-            task = replace(preparing.task_of(splits, seed), balanced=balanced)
+            splits = preparing.training_splits(data, model, options, int(seed))
+            task = replace(preparing.task_of(splits, int(seed)), balanced=balanced)
             source = teacher._predictor if teacher else None
             if source:
                 task = replace(task, lessons=lessons_of(source, unlabelled, task, splits))
@@ -137,7 +150,7 @@ class Classifier:
         """
         if self.multi_label:
             return [[label for label, _ in row] for row in self.rank(texts)]
-        answers: list[str] = []
+        answers: list[Any] = []
         for block in self._probabilities(texts):
             answers += self._names[block.argmax(1)].tolist()
         return answers
@@ -147,27 +160,84 @@ class Classifier:
         none = np.zeros((0, len(self.labels)), np.float32)
         return np.concatenate([none, *self._probabilities(texts)])
 
-    def rank(self, texts: Texts, top_k: int | None = None) -> list[list[tuple[str, float]]]:
+    def rank(
+        self, texts: Texts, top_k: int | None = None, *, min_probability: float | None = None
+    ) -> list[list[tuple[Any, float]]]:
         """Return each text's `(label, probability)` pairs, likeliest first.
 
-        They are the `top_k` likeliest, or by default those that `predict` gives.
+        They are the `top_k` likeliest, or by default those that `predict` gives. Any below
+        `min_probability` are left out.
         """
-        if top_k is not None:
-            check_whole("top_k", top_k, 1)
-        ranked: list[list[tuple[str, float]]] = []
+        least = _checked_limits(top_k, min_probability)
+        ranked: list[list[tuple[Any, float]]] = []
         for block in self._probabilities(texts):
-            counts = (
-                self._predictor.decision.chosen(block).sum(1)
-                if top_k is None
-                else np.full(len(block), top_k)
-            )
-            width = int(counts.max())
-            best = block.argmax(1)[:, None] if width == 1 else (-block).argsort(1, "stable")
-            best = best[:, :width]
-            names, shares = self._names[best].tolist(), np.take_along_axis(block, best, 1).tolist()
-            rows = zip(names, shares, counts.tolist(), strict=True)
+            best, shares, counts = self._predictor.decision.ranked(block, top_k, least)
+            rows = zip(self._names[best].tolist(), shares.tolist(), counts.tolist(), strict=True)
             ranked += (list(zip(a[:count], b, strict=False)) for a, b, count in rows)
         return ranked
+
+    def predict_table(
+        self,
+        source: Any,
+        out: StrPath | None = None,
+        *,
+        keep: ColumnKeys | None = None,
+        top_k: int | None = None,
+        min_probability: float | None = None,
+        overwrite: bool = False,
+        **options: Unpack[LayoutOptions],
+    ) -> "pa.Table | None":
+        """Answer each row of a table: its own columns, then `prediction` and `probability`.
+
+        Args:
+            source: anything that `lexpack.build` reads. It is read as the training data was,
+                wherever that fits. A file that is not a table has one text a line.
+            out: a `.csv`, `.tsv`, `.jsonl` or `.parquet` file to write, whole or not at all, in
+                memory that does not grow with the rows. With None, an Arrow table is returned.
+            keep: the columns to keep. By default, all.
+            top_k: also give `prediction_2`, `probability_2` and so on. A multi-label model gives
+                lists in any case, and then lists of this length.
+            min_probability: a prediction below this is null, or is left out of its list.
+            overwrite: replace a file at `out`.
+            **options: how to read the source, such as `text` and `encoding`.
+
+        Raises:
+            InputError: the source cannot be read. Nothing is written.
+            ConflictError: `out` exists. This is found before any work is done.
+        """
+        least = _checked_limits(top_k, min_probability)
+        if out is not None:
+            check_table_path(local_path(out), overwrite=overwrite)
+        texts = TextSource(
+            source, self.encoder, options, "all" if keep is None else column_keys(keep)
+        )
+        tables = prediction_tables(self._predictor, texts, top_k, least)
+        if out is None:
+            return pa.concat_tables(tables if texts.is_uniform else unified(tables))
+        write_table(tables, local_path(out), overwrite=overwrite, are_alike=texts.is_uniform)
+        return None
+
+    def explain(self, text: str, label: Any = None) -> Explanation:
+        """Return the pieces of a text with what each adds to a label's score, the largest first.
+
+        For the default model this is exact: with `.intercept` they sum to `.score`, the logit from
+        which the probability comes. For any other model a contribution is how far the log odds fall
+        without that piece, which costs up to 65 predictions.
+
+        Args:
+            text: one string.
+            label: by default the likeliest.
+        """
+        return self._predictor.explain(text, label)
+
+    def save(self, path: StrPath, overwrite: bool = False) -> None:
+        """Store the model in a folder, whole or not at all, as `train` does with `out`.
+
+        Raises:
+            ConflictError: the folder holds something else, or a model and `overwrite` is False.
+        """
+        with folder.drafting(local_path(path), overwrite=overwrite) as draft:
+            self.path = folder.write_predictor(draft, self._predictor).root
 
     def evaluate(self, corpus: Any, *, split: str | None = None, **options: Any) -> Evaluation:
         """Score labelled data. Labels are matched by name; one that the model lacks is missed.
@@ -192,12 +262,24 @@ class Classifier:
         place = f"at {self.path}" if self.path else "in memory"
         return f"<Classifier: {self.summary['model']} with {len(self.labels):,} labels, {place}>"
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._predictor, self.path)
+
     @cached_property
     def _names(self) -> Array:
         return np.array(self.labels, object)
 
     def _probabilities(self, texts: Texts) -> Iterator[Array]:
         return self._predictor.probabilities(Inputs.of(texts, self.encoder))
+
+
+def _checked_limits(top_k: int | None, min_probability: float | None) -> float:
+    """Return the least probability of an answer."""
+    if top_k is not None:
+        check_whole("top_k", top_k, 1)
+    if not min_probability:
+        return 0.0
+    return float(Option("", most=1).checked("min_probability", min_probability))
 
 
 def _check_teaching(model: str, teacher: Any, unlabelled: Any) -> None:

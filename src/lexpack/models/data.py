@@ -12,10 +12,11 @@ from lexpack.dataset.dataset import load
 from lexpack.dataset.encoder import Encoder
 from lexpack.dataset.hashes import row_hashes
 from lexpack.errors import InputError, check_choice, option, quote
+from lexpack.models.catalog import checked_options, model_type
 from lexpack.models.inputs import text_field
-from lexpack.models.model import Model, Task, is_multi_label, lexicon_of
+from lexpack.models.model import Task, is_multi_label, lexicon_of
 from lexpack.models.provenance import MOST_SEEN_UNWARNED, Provenance, Splits, division_of
-from lexpack.options import ModelOptions, as_flags
+from lexpack.options import ModelOptions, as_flags, declared
 from lexpack.runtime.buffers import Array
 from lexpack.runtime.progress import log
 from lexpack.sources.formats.memory import rereadable
@@ -47,13 +48,19 @@ def is_scorable(corpus: Corpus) -> bool:
     return len(corpus) > 0 and any(column.name == "labels" for column in corpus.columns)
 
 
-def raw_splits(
-    source: Any, kind: type[Model], own: ModelOptions, seed: int, options: Mapping[str, Any]
-) -> Splits:
-    """Build a raw source as the model likes it, unless the user's options say otherwise."""
-    is_decided = not options.keys().isdisjoint({"encoder", "fields", "vocab"})
-    suited = {} if is_decided else {"tags": False, **kind.build_settings(own)}
-    return build_for_model(source, {**suited, **options, "seed": seed})
+def training_splits(data: Any, model: str, options: Mapping[str, Any], seed: int) -> Splits:
+    """Open a dataset, or build a raw source as the model likes it and as the options say."""
+    own = checked_options(model, options)
+    building = {
+        key: value
+        for key, value in options.items()
+        if key not in declared(ModelOptions) and value is not None
+    }
+    if splits := built_splits(data, building):
+        return splits
+    is_decided = not building.keys().isdisjoint({"encoder", "fields", "vocab"})
+    suited = {} if is_decided else {"tags": False, **model_type(model).build_settings(own)}
+    return build_for_model(data, {**suited, **building, "seed": seed})
 
 
 def training_name(splits: Splits) -> str:
@@ -69,6 +76,12 @@ def training_name(splits: Splits) -> str:
 def task_of(splits: Splits, seed: int) -> Task:
     """Return the training job that the splits pose, or say why they pose none."""
     corpus = splits[training_name(splits)]
+    has_tags = any(column.kind == "tags" for column in corpus.columns)
+    if not is_scorable(corpus) and (has_tags or corpus.encoder.reading.get("format") == "conll"):
+        raise InputError(
+            "The data has a tag for each token, and a classifier learns a label for each whole "
+            "text. To train a tagger of your own, use lexpack.build and Corpus.batches."
+        )
     if not is_scorable(corpus):
         raise InputError(
             f"The {corpus.name} split has no labelled rows to learn from. "

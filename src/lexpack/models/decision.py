@@ -17,6 +17,11 @@ _SMOOTHING = 0.3  # In log odds. One lucky row must not decide a threshold.
 _PRIOR_ROWS = 20  # A label's F1 is smoothed as if it had this many rows of the average label too.
 
 
+def probabilities_of(values: Array) -> Array:
+    """Return probabilities as tables show them, which is what a threshold is compared with."""
+    return values.astype(np.float64).round(6)
+
+
 @dataclass(frozen=True)
 class Decision:
     """How a classifier chooses labels.
@@ -44,6 +49,21 @@ class Decision:
         if self.always_labelled:
             chosen[np.arange(len(chosen)), shifted.argmax(1)] = True
         return chosen
+
+    def ranked(
+        self, shifted: Array, top_k: int | None, least: float = 0
+    ) -> tuple[Array, Array, Array]:
+        """Return each row's labels from the likeliest, their probabilities, and how many it gets.
+
+        It gets the `top_k` likeliest or else the chosen ones, but none below `least`.
+        """
+        wanted = self.chosen(shifted).sum(1) if top_k is None else np.full(len(shifted), top_k)
+        width = int(wanted.max(initial=top_k or 1))
+        best = (
+            shifted.argmax(1)[:, None] if width == 1 else (-shifted).argsort(1, "stable")[:, :width]
+        )
+        shares = np.take_along_axis(shifted, best, 1)
+        return best, shares, np.minimum(wanted, (probabilities_of(shares) >= least).sum(1))
 
     def balanced(self, probabilities: Array, truth: Array, supports: Array) -> Self:
         """Return this decision with the shifts that give held-out rows the best macro-F1.

@@ -4,6 +4,7 @@ from typing import TypedDict
 
 import numpy as np
 
+from lexpack.models.answers import Answers
 from lexpack.models.decision import Decision
 from lexpack.models.metrics import Evaluation
 from lexpack.models.model import Targets, Trial
@@ -54,5 +55,5 @@ def trial_estimate(
             shifted[is_own] = others.shifted(probabilities[is_own])
     targets = Targets.of_table(truth)
     return estimate_of(
-        split, Evaluation.of(labels, decision, [shifted], targets), targets, supports
+        split, Evaluation(Answers.of(labels, decision, [shifted], targets)), targets, supports
     )

@@ -55,7 +55,7 @@ class Inputs:
                 return cls(encoder, str.encode(texts[0]))
             except (TypeError, UnicodeError):
                 pass  # `as_arrow` takes a list of tokens, and explains anything else.
-        return cls(encoder, as_arrow(texts))
+        return cls(encoder, as_arrow(texts, nulls_are_empty=True))
 
     @classmethod
     def of_corpus(cls, corpus: Corpus, *, ids_only: bool = False) -> Iterator[Self]:

@@ -16,7 +16,7 @@ _SCORES_AT_ONCE = 1 << 22
 
 
 def label_matrix(targets: Targets, rows: int, classes: int) -> sparse.csr_array:
-    """Return float32 [rows, classes] with 1 where a row has a label."""
+    """Return float32 [rows, classes] with the probability of each row's labels."""
     cells = targets.probabilities.astype(np.float32), (targets.rows, targets.labels)
     return sparse.csr_array(cells, (rows, classes))
 
@@ -45,8 +45,14 @@ def fit_logistic(
             block, wanted = features[first : first + step], truth[first : first + step].toarray()
             logits = _product(block, weights) + intercepts
             errors = normalised(logits, multi_label)
-            likelihoods = 1 - np.abs(errors - wanted) if multi_label else errors[wanted > 0]
-            loss -= float(np.log(likelihoods.clip(1e-30)).sum(dtype=np.float64))
+            if multi_label:
+                loss += float((np.logaddexp(0, logits) - wanted * logits).sum(dtype=np.float64))
+            else:
+                cells = wanted.nonzero()
+                loss -= float(
+                    (wanted[cells] * np.log(errors[cells].clip(1e-30))).sum(dtype=np.float64)
+                )
+                errors *= wanted.sum(1, keepdims=True)
             errors -= wanted
             gradient[:-1] += _product(block.T, errors)
             gradient[-1] += _CONSTANT * errors.sum(0)
@@ -60,7 +66,7 @@ def fit_logistic(
 
 
 def _product(left: Array, right: Array) -> Array:
-    """Multiply with SciPy's BLAS, as the optimiser does. NumPy's threads would fight with its own."""
+    """Multiply with SciPy's BLAS, as the optimiser does. NumPy's has rival threads."""
     sgemm: Any = blas.sgemm
     is_flipped = not left.flags.c_contiguous  # Fortran order is passed without a copy.
     product: Array = sgemm(1, right.T, left if is_flipped else left.T, trans_b=is_flipped).T

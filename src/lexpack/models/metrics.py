@@ -1,16 +1,18 @@
 """Scores of predictions against true labels, as scikit-learn defines them."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+import pyarrow as pa
 
-from lexpack.models.decision import Decision
-from lexpack.models.model import Targets
+from lexpack.dataset.corpus import Corpus
+from lexpack.models.answers import Answers
+from lexpack.models.explanation import Explanation
 from lexpack.runtime.buffers import Array
+
+Explain = Callable[[str, Any], Explanation]
 
 _WIDEST_JSON_MATRIX = 1000
 
@@ -29,69 +31,58 @@ class Scores(NamedTuple):
         return cls(hits / max(predicted, 1), hits / max(actual, 1), f1, actual)
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class Evaluation:
     """How a classifier did on one split.
 
     Attributes:
         labels: the model's labels, then any that only the data has.
+        multi_label: whether a row may have several.
         rows: how many rows were scored.
         accuracy: the share of rows whose label, or whole set of labels, is right.
         precision_at_1: the share of rows that have their likeliest label.
         counts: for each label, the rows rightly given it, all given it, and all that have it.
         outcomes: each row's true and predicted position in `labels`. None if multi-label.
+        explain: the model's `Classifier.explain`, if the rows were scored by one model.
     """
 
-    labels: list[str]
-    rows: int
-    accuracy: float
-    precision_at_1: float
-    counts: Array
-    outcomes: tuple[Array, Array] | None
-
-    @classmethod
-    def of(
-        cls, labels: Sequence[str], decision: Decision, blocks: Iterable[Array], targets: Targets
-    ) -> Self:
-        """Score blocks of a model's probabilities. `labels` may go on past the model's own."""
-        if not decision.multi_label:
-            predicted = np.concatenate([block.argmax(1) for block in blocks])
-            return cls.single_label(labels, targets.labels, predicted)
-
-        def tables() -> Iterator[tuple[Array, Array, Array]]:
-            start = 0
-            for block in blocks:
-                truth = targets.table(np.arange(start, start + len(block)), len(labels))
-                margin = ((0, 0), (0, len(labels) - block.shape[1]))
-                yield truth, np.pad(decision.chosen(block), margin), block.argmax(1)
-                start += len(block)
-
-        return cls.multi_label(labels, tables())
-
-    @classmethod
-    def single_label(cls, labels: Sequence[str], truth: Array, predicted: Array) -> Self:
-        hits = truth[truth == predicted]
-        counts = [np.bincount(each, minlength=len(labels)) for each in (hits, predicted, truth)]
-        accuracy = len(hits) / len(truth)
-        return cls(
-            [*labels], len(truth), accuracy, accuracy, np.stack(counts, 1), (truth, predicted)
+    def __init__(
+        self, answers: Answers, corpus: Corpus | None = None, explain: Explain | None = None
+    ) -> None:
+        self.labels, self.multi_label = list(answers.labels), answers.multi_label
+        self.rows, self.explain = len(answers), explain
+        self._answers, self._corpus, self._wrong = answers, corpus, answers.wrong_rows()
+        self.accuracy = (self.rows - len(self._wrong)) / self.rows
+        self.precision_at_1 = float(
+            answers.are_true(np.arange(self.rows), answers.likeliest).mean()
         )
-
-    @classmethod
-    def multi_label(
-        cls, labels: Sequence[str], blocks: Iterable[tuple[Array, Array, Array]]
-    ) -> Self:
-        """Score blocks of true and predicted booleans [rows, labels], and the likeliest labels."""
-        counts, rows, exact, first = np.zeros((len(labels), 3), np.int64), 0, 0, 0
-        for truth, predicted, likeliest in blocks:
-            counts += np.stack([each.sum(0) for each in (truth & predicted, predicted, truth)], 1)
-            rows += len(truth)
-            exact += int((truth == predicted).all(1).sum())
-            first += int(truth[np.arange(len(truth)), likeliest].sum())
-        return cls([*labels], rows, exact / rows, first / rows, counts, None)
+        truth, (rows, predicted, _) = answers.truth.labels, answers.predicted
+        kinds = predicted[answers.are_true(rows, predicted)], predicted, truth
+        self.counts = np.stack([np.bincount(e, minlength=len(self.labels)) for e in kinds], 1)
+        self.outcomes = None if self.multi_label else (truth, predicted)
 
     @cached_property
-    def classes(self) -> dict[str, Scores]:
+    def errors(self) -> pa.Table:
+        """The wrong rows, most confident first.
+
+        The columns are `row` (its position in the split), `file`, `line`, `text`, `label`,
+        `prediction` and `probability` (of the likeliest label). A built dataset has no files or
+        lines, and its texts are spelled from their tokens.
+        """
+        assert self._corpus is not None
+        order = (-self._answers.confidences[self._wrong]).argsort(kind="stable")
+        return self._answers.table(self._corpus, self._wrong[order], "prediction")
+
+    @cached_property
+    def coverage(self) -> pa.Table:
+        """What answering only above a probability would give, to choose `min_probability` by.
+
+        For each `threshold` it has the `rows` that reach it, their share (`answered`), and the
+        `accuracy` of their likeliest labels.
+        """
+        return self._answers.coverage()
+
+    @cached_property
+    def classes(self) -> dict[Any, Scores]:
         """The scores of every label, even one that no row has."""
         counts = zip(self.labels, self.counts.tolist(), strict=True)
         return {label: Scores.of(*each) for label, each in counts}
@@ -123,12 +114,12 @@ class Evaluation:
         (truth, predicted), size = self.outcomes, len(self.labels)
         return np.bincount(truth * size + predicted, minlength=size * size).reshape(size, size)
 
-    def mistakes(self) -> list[tuple[str, str, int]]:
-        """Return each confusion's true label, predicted label and rows, commonest first."""
-        truth, predicted = self.outcomes or np.zeros((2, 0), np.int64)
-        is_wrong = truth != predicted
-        pairs = Counter(zip(truth[is_wrong].tolist(), predicted[is_wrong].tolist(), strict=True))
-        return [(self.labels[a], self.labels[b], rows) for (a, b), rows in pairs.most_common()]
+    def mistakes(self) -> list[tuple[Any, Any, int]]:
+        """Return each confusion's true label, predicted label and rows, commonest first.
+
+        For multi-label data, they are a label that a row did not get and one that it wrongly got.
+        """
+        return self._answers.mistakes()
 
     def to_json(self) -> dict[str, Any]:
         """Return every figure as plain values. Above 1,000 labels, `confusion` is None."""
@@ -141,6 +132,7 @@ class Evaluation:
             "classes": {label: each._asdict() for label, each in self.classes.items()},
             "averages": {name: each._asdict() for name, each in self.averages.items()},
             "confusion": None if confusion is None else confusion.tolist(),
+            "coverage": self.coverage.to_pylist(),
             "mistakes": [list(each) for each in self.mistakes()],
         }
 

@@ -1,6 +1,6 @@
 """What `Classifier` asks of a model, and what it gives one to train on."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Protocol, Self
@@ -12,6 +12,7 @@ from lexpack.dataset.encoder import Encoder
 from lexpack.models.inputs import Inputs
 from lexpack.options import ModelOptions
 from lexpack.runtime.buffers import Array
+from lexpack.sources.labels import label_type
 from lexpack.vocab.lexicon import Lexicon
 
 
@@ -22,6 +23,11 @@ def lexicon_of(name: str, encoder: Encoder) -> Lexicon:
 
 def is_multi_label(encoder: Encoder) -> bool:
     return any(column.name == column.kind == "labels" for column in encoder.columns)
+
+
+def label_type_of(encoder: Encoder) -> str:
+    """Return the type that the labels of an encoder's data came as."""
+    return encoder.reading.get("label_type") or label_type(lexicon_of("labels", encoder).tokens)
 
 
 class Targets(NamedTuple):
@@ -51,10 +57,13 @@ class Targets(NamedTuple):
         rows, labels = table.nonzero()
         return cls(rows, labels, table[rows, labels])
 
+    @classmethod
+    def joined(cls, parts: Iterable["Targets"]) -> Self:
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
     def followed_by(self, other: "Targets", start: int) -> "Targets":
         """Append other targets, whose rows are numbered from `start`."""
-        moved = other._replace(rows=other.rows + start)
-        return Targets(*map(np.concatenate, zip(self, moved, strict=True)))
+        return Targets.joined([self, other._replace(rows=other.rows + start)])
 
     def table(self, rows: Array, classes: int) -> Array:
         """Return whether each of these rows, given in ascending order, has each label."""
@@ -121,6 +130,11 @@ class Trial(NamedTuple):
     probabilities: Array
     truth: Array
     split: str
+
+
+Validate = Callable[[list[Array], Targets | None], Array]
+"""Takes folds of rows, and labels to learn in place of the task's. Returns the probabilities of the
+folds' rows, end to end, each from a fit without its fold."""
 
 
 class Model(Protocol):

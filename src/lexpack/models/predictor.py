@@ -5,19 +5,26 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from lexpack.dataset.corpus import Corpus
 from lexpack.dataset.encoder import Encoder
-from lexpack.errors import InputError, option
-from lexpack.models.data import match_labels
+from lexpack.errors import InputError, option, quote
+from lexpack.models.answers import Answers
+from lexpack.models.data import label_positions, match_labels
 from lexpack.models.decision import Decision
+from lexpack.models.explanation import Explanation, by_removal, explanation_of, token_spans
 from lexpack.models.inputs import Inputs
+from lexpack.models.linear.fasttext import FastText
 from lexpack.models.metrics import Evaluation
 from lexpack.models.model import Model, Targets, is_multi_label, lexicon_of
 from lexpack.models.provenance import Provenance
 from lexpack.runtime.buffers import Array
 from lexpack.runtime.progress import track
+from lexpack.sources.labels import typed_labels
 
 _SCORES_AT_ONCE = 1 << 22
+_LEAST_SHARE = 1e-12
 
 
 @dataclass(frozen=True)
@@ -36,12 +43,17 @@ class Predictor:
     provenance: Provenance | None
 
     @cached_property
-    def labels(self) -> list[str]:
+    def names(self) -> list[str]:
         return lexicon_of("labels", self.encoder).tokens
+
+    @cached_property
+    def labels(self) -> list[Any]:
+        """The labels, of the type that they came as."""
+        return self._typed(self.names)
 
     def probabilities(self, inputs: Inputs) -> Iterator[Array]:
         """Yield blocks of rows, so that many texts with many labels take bounded memory."""
-        for block in inputs.blocks(max(_SCORES_AT_ONCE // len(self.labels), 1)):
+        for block in inputs.blocks(max(_SCORES_AT_ONCE // len(self.names), 1)):
             yield self.decision.shifted(self.model.probabilities(block))
 
     def score(self, corpus: Corpus) -> Evaluation:
@@ -61,4 +73,48 @@ class Predictor:
                         advance(len(block))
 
         matched = targets._replace(labels=matches[targets.labels])
-        return Evaluation.of(labels, self.decision, blocks(), matched)
+        answers = Answers.of(self._typed(labels), self.decision, blocks(), matched)
+        return Evaluation(answers, corpus, self.explain)
+
+    def explain(self, text: str, label: Any = None) -> Explanation:
+        """See `Classifier.explain`."""
+        if not isinstance(text, str):
+            raise InputError(f"explain takes one text, not {quote(text)}.")
+        inputs = Inputs.of([text], self.encoder)
+        if label is None:
+            at = int(next(self.probabilities(inputs)).argmax())
+        elif (at := self._position(label)) < 0:
+            raise InputError(f"The model has no label {quote(label)}, only {quote(self.labels)}.")
+        if isinstance(self.model, FastText) and not self.model.ngrams.spellings:
+            tokens, amounts, logit = self.model.contributions(inputs, at)
+            logit += 0 if self.decision.shifts is None else float(self.decision.shifts[at])
+            spans = token_spans(text, tokens)
+            return explanation_of(text, self.labels[at], spans, amounts.tolist(), logit)
+
+        def log_odds(texts: list[str]) -> Array:
+            table = np.concatenate(list(self.probabilities(Inputs.of(texts, self.encoder))))
+            own = table[:, at]
+            rest = 1 - own if self.decision.multi_label else np.delete(table, at, 1).sum(1)
+            ratios: Array = np.log(own.clip(_LEAST_SHARE) / rest.clip(_LEAST_SHARE))
+            return ratios
+
+        return by_removal(text, self.labels[at], log_odds)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # The exported form is small: it has no look-up tables, and its weights are narrow.
+        others = self.encoder, self.decision, self.summary, self.provenance
+        return _unpickled, (type(self.model), *self.model.export(), *others)
+
+    def _typed(self, names: list[str]) -> list[Any]:
+        return typed_labels(names, self.summary.get("label_type", "string"))
+
+    def _position(self, label: Any) -> int:
+        if label in self.labels:
+            return self.labels.index(label)
+        return int(label_positions([str(label)], self.encoder)[0])
+
+
+def _unpickled(
+    kind: type[Model], settings: Any, arrays: Any, encoder: Encoder, *others: Any
+) -> Predictor:
+    return Predictor(kind.restore(settings, arrays, encoder=encoder), encoder, *others)

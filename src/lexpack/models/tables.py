@@ -4,19 +4,24 @@ import os
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import partial
+from operator import methodcaller
 from pathlib import Path
 from typing import Any
 
-import pyarrow as pa
-
 from lexpack.dataset.encoder import Encoder
 from lexpack.dataset.recipe import replay_of
-from lexpack.errors import InputError
+from lexpack.errors import InputError, quote
+from lexpack.options import LayoutOptions, checked
+from lexpack.runtime.buffers import strings_of
 from lexpack.runtime.progress import log
+from lexpack.runtime.threads import in_parallel
 from lexpack.sources.files import TABLE_SUFFIXES
+from lexpack.sources.kept import Keep
 from lexpack.sources.layouts import suffix_of
 from lexpack.sources.reading import Replay, for_table
+from lexpack.sources.source import Rows
 from lexpack.sources.splits import open_source, replayed_encoding
+from lexpack.sources.table import Numbered
 from lexpack.storage.files import open_binary
 from lexpack.storage.lines import PART_BYTES, codec_name, numbered_lines, utf8_parts
 from lexpack.storage.paths import local_path
@@ -46,34 +51,61 @@ def _is_as_trained(path: Path, replay: Replay, options: Mapping[str, Any]) -> bo
     return False
 
 
-def source_texts(
-    source: Any, encoder: Encoder, options: Mapping[str, Any]
-) -> Iterator[tuple[str, pa.Array]]:
-    """Yield the text of every row in order, a block at a time, each with the name of its split.
+class TextSource:
+    """The texts of a source, a block at a time, each with the name of its split.
 
-    A file that is not a table has one text a line.
+    A file that is not a table has one text a line. So has a binary stream, such as standard input,
+    whose lines are given as soon as they have arrived.
+
+    Attributes:
+        is_uniform: whether all blocks keep the same columns, of the same types.
     """
-    is_file = isinstance(source, str | os.PathLike) and local_path(source).is_file()
-    if is_file and not is_table(local_path(source), encoder, options):
-        path = local_path(source)
-        options = {"encoding": replayed_encoding([path], replay_of(encoder)), **options}
-        with open_binary(path) as stream:
-            yield from (("train", each) for each in line_texts(stream, str(source), options))
-        return
-    unused: dict[str, Any] = {"label": False, "tags": False}
-    if is_file:
-        unused["split_column"] = False  # Its rows keep their order.
-    opened = open_source(source, replay=replay_of(encoder), **unused, **options)
-    for note in opened.notes:
-        log.info("%s", note.partition(": ")[2])
-    with opened.snapshot.unchanged():
-        for name, split in opened.splits.items():
-            for block in split.blocks(_BLOCK_BYTES):
-                yield name, block.read().columns["text"]
 
+    def __init__(
+        self, source: Any, encoder: Encoder, options: Mapping[str, Any], keep: Keep = ()
+    ) -> None:
+        self._source, self._keep, self._opened = source, keep, None
+        self._options = options = checked(LayoutOptions, options)
+        self.is_uniform, replay = True, replay_of(encoder)
+        if hasattr(source, "read1"):
+            if is_table(Path("-"), encoder, options):
+                raise InputError(
+                    "Standard input is read as one text a line. Name the table's file."
+                )
+            return
+        path = local_path(source) if isinstance(source, str | os.PathLike) else None
+        is_file = path is not None and path.exists() and not path.is_dir()
+        if path and is_file and not is_table(path, encoder, options):
+            if path.is_file():
+                self._options = {"encoding": replayed_encoding([path], replay), **options}
+            return
+        unused: dict[str, Any] = {"label": False, "tags": False, "split_column": False}
+        self._opened = open_source(source, replay=replay, keep=keep, **unused, **options)
+        for note in self._opened.notes:
+            log.info("%s", note.partition(": ")[2])
+        layout = self._opened.reading.get("format")
+        self.is_uniform = is_file and layout not in (None, "json", "jsonl", "excel")
 
-def line_texts(stream: Any, name: str, options: Mapping[str, Any]) -> Iterator[pa.Array]:
-    """Yield the lines of a binary stream as soon as they have arrived, blank ones too."""
-    read = partial(stream.read1, PART_BYTES)  # Unlike `read`, it does not wait for more.
-    parts = utf8_parts(read, codec_name(options.get("encoding", "utf-8")), name)
-    return (lines.texts() for lines in numbered_lines(parts, name))
+    def __iter__(self) -> Iterator[tuple[str, Rows]]:
+        if self._opened is not None:
+            with self._opened.snapshot.unchanged():
+                for name, split in self._opened.splits.items():
+                    blocks = in_parallel(methodcaller("read"), split.blocks(_BLOCK_BYTES))
+                    yield from ((name, rows) for rows in blocks)
+        elif hasattr(self._source, "read1"):
+            yield from self._lines(self._source, "standard input")
+        else:
+            with open_binary(local_path(self._source)) as stream:
+                yield from self._lines(stream, str(self._source))
+
+    def _lines(self, stream: Any, name: str) -> Iterator[tuple[str, Rows]]:
+        if self._keep != "all" and (wrong := set(self._keep) - {"text", 0}):
+            raise InputError(f"{name} has one text a line, and no column {quote(wrong.pop())}.")
+        read = partial(stream.read1, PART_BYTES)  # Unlike `read`, it does not wait for more.
+        parts = utf8_parts(read, codec_name(self._options.get("encoding", "utf-8")), name)
+        first = 1
+        for lines in numbered_lines(parts, name):
+            columns = {"text": strings_of(lines.texts())}
+            origin = Numbered(f"{name}, line", first)
+            yield "train", Rows(columns, origin, kept=columns if self._keep else {})
+            first += len(columns["text"])

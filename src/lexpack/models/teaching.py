@@ -18,7 +18,7 @@ from lexpack.models.inputs import Inputs
 from lexpack.models.model import Lessons, Targets, Task, lexicon_of
 from lexpack.models.predictor import Predictor
 from lexpack.models.provenance import MOST_SEEN_UNWARNED, Splits
-from lexpack.models.tables import source_texts
+from lexpack.models.tables import TextSource
 from lexpack.runtime.buffers import Array, number_array, strings_of
 from lexpack.runtime.progress import log, track
 
@@ -40,8 +40,7 @@ def lessons_of(teacher: Predictor, source: Any, task: Task, splits: Splits) -> L
                 parts.append(Targets(rows + done, positions[labels], shares))
                 done += len(block)
                 advance(len(block))
-    targets = Targets(*map(np.concatenate, zip(*parts, strict=True)))
-    return Lessons(Inputs(task.train.encoder, texts), targets)
+    return Lessons(Inputs(task.train.encoder, texts), Targets.joined(parts))
 
 
 def student_estimate(estimate: Estimate, scored: Corpus, teacher: Predictor) -> Estimate:
@@ -76,7 +75,7 @@ def _positions(teacher: Predictor, task: Task) -> Array:
             f"The {several} has several labels a row, and the {one} has one. Train both with "
             f"{option('multi_label')}, or neither."
         )
-    theirs, ours = teacher.labels, lexicon_of("labels", task.train.encoder).tokens
+    theirs, ours = teacher.names, lexicon_of("labels", task.train.encoder).tokens
     positions = label_positions(theirs, task.train.encoder)
     supports = np.array(teacher.summary.get("supports", [1] * len(theirs)))
     extra = [theirs[at] for at in np.flatnonzero((positions < 0) & (supports > 0))]
@@ -94,7 +93,8 @@ def _positions(teacher: Predictor, task: Task) -> Array:
 def _new_texts(source: Any, encoder: Encoder, splits: Splits) -> pa.Array:
     """Read the unlabelled texts, and leave out repeats, blanks and the texts of `splits`."""
     blocks, taken = [], [text_keys(Inputs(encoder, strings_of([""])))]
-    for split, block in source_texts(source, encoder, {}):
+    for split, rows in TextSource(source, encoder, {}):
+        block = rows.columns["text"]
         if split in _HELD_OUT:
             taken.append(text_keys(Inputs(encoder, block)))
         else:

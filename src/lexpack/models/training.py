@@ -8,7 +8,7 @@ from lexpack.models.catalog import model_type
 from lexpack.models.data import is_scorable, training_name
 from lexpack.models.decision import Decision
 from lexpack.models.estimate import Estimate, estimate_of, trial_estimate
-from lexpack.models.model import Targets, Task
+from lexpack.models.model import Targets, Task, label_type_of
 from lexpack.models.predictor import Predictor
 from lexpack.models.provenance import Provenance, Splits
 from lexpack.models.teaching import student_estimate
@@ -31,6 +31,7 @@ def trained(
         "supports": supports.tolist(),
         "taught": len(task.lessons.inputs) if task.lessons else 0,
         "balanced": task.balanced,
+        "label_type": label_type_of(task.train.encoder),
         "always_labelled": decision.always_labelled,
     }
     provenance = Provenance.of(splits, training_name(splits), task.lessons)
@@ -50,7 +51,7 @@ def trained(
         split = unused[0]
         estimate = estimate_of(split, results[split], Targets.of(splits[split]), supports)
     elif trial:
-        estimate = trial_estimate(trial, decision, predictor.labels, supports)
+        estimate = trial_estimate(trial, decision, predictor.names, supports)
     if estimate and teacher:
         estimate = student_estimate(estimate, splits.get(estimate["split"], task.train), teacher)
     summary["accuracy"] = {split: result.accuracy for split, result in results.items()}

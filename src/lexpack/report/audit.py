@@ -1,87 +1,126 @@
-"""Duplicates, conflicting labels, and rows that leak from train into other splits."""
+"""Finding the training rows that are likeliest to be mislabelled."""
 
-from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
-from lexpack.dataset.corpus import Corpus
-from lexpack.report.repeats import are_equal, find_repeats, starts_of
-from lexpack.runtime.buffers import Array
-from lexpack.schema import Column
-
-TRAIN = "train"
-TARGET_KINDS = ("label", "labels", "tags")
-
-_EXAMPLES = 3
-_EXAMPLE_TOKENS = 40
-
-
-def audit(splits: Sequence[Corpus]) -> dict[str, dict[str, Any]]:
-    """Return the findings for each split. Rows are the same where all their token ids are."""
-    corpora = sorted(splits, key=lambda corpus: corpus.name != TRAIN)
-    texts = [column for column in corpora[0].columns if column.kind == "tokens"]
-    starts, repeats = starts_of(corpora), find_repeats(corpora, texts)
-    findings = {}
-    for index, corpus in enumerate(corpora):
-        is_inside = (repeats.rows >= starts[index]) & (repeats.rows < starts[index + 1])
-        rows, firsts = repeats.rows[is_inside] - starts[index], repeats.firsts[is_inside]
-        is_again = firsts[1:] == firsts[:-1]
-        later, earlier = rows[1:][is_again], rows[:-1][is_again]
-        pairs = {"duplicates": (later, corpus, earlier)}
-        if targets := [column for column in corpus.columns if column.kind in TARGET_KINDS]:
-            differing = np.flatnonzero(_differ(corpus, targets, later, earlier))
-            one_each = differing[np.diff(firsts[1:][is_again][differing], prepend=-1) != 0]
-            pairs["conflicts"] = (later[one_each], corpus, earlier[one_each])
-        if index and corpora[0].name == TRAIN:
-            is_shared = firsts < starts[1]
-            pairs["shared_with_train"] = (rows[is_shared], corpora[0], firsts[is_shared])
-        findings[corpus.name] = {
-            **dict.fromkeys(("duplicates", "conflicts", "shared_with_train")),
-            **{kind: len(found[0]) for kind, found in pairs.items()},
-            "examples": {kind: _examples(corpus, *found) for kind, found in pairs.items()},
-        }
-    return findings
+from lexpack.errors import InputError, check_choice, check_whole
+from lexpack.models.answers import Answers
+from lexpack.models.catalog import checked_options, model_type
+from lexpack.models.data import task_of, training_splits
+from lexpack.models.decision import Decision, probabilities_of
+from lexpack.models.folds import fold_numbers, without_rows
+from lexpack.models.linear.fasttext import FastText
+from lexpack.models.metrics import Evaluation, Explain
+from lexpack.models.model import Targets, Task, label_type_of, lexicon_of
+from lexpack.models.predictor import Predictor
+from lexpack.report.suspicion import relative, softened, suspicion, wrong_share
+from lexpack.runtime.buffers import Array, number_array
+from lexpack.sources.labels import typed_labels
 
 
-def _differ(corpus: Corpus, targets: Sequence[Column], rows: Array, others: Array) -> Array:
-    differs = np.zeros(len(rows), np.bool_)
-    for column in targets:
-        if column.kind == "label":
-            labels = corpus.column(column.name)
-            differs |= labels[rows] != labels[others]
-        else:
-            differs |= ~are_equal([corpus], [column], rows, others)
-    return differs
+class Audit:
+    """What `lexpack.audit` found.
+
+    Attributes:
+        scores: from 0 to 1 for each training row, in order. Higher is more suspect.
+        estimated_wrong: about how many rows are mislabelled. Errors that the model makes too are
+            missed, and on hard data some of its own errors are counted.
+        evaluation: the cross-validated scores of the model, against the labels as they are.
+    """
+
+    def __init__(
+        self, task: Task, scores: Array, suggestions: Answers, wrong: int, evaluation: Evaluation
+    ) -> None:
+        self.scores, self.estimated_wrong, self.evaluation = scores, wrong, evaluation
+        self._task, self._suggestions = task, suggestions
+        rows = suggestions.wrong_rows()
+        self._rows = rows[(-scores[rows]).argsort(kind="stable")]
+
+    @cached_property
+    def suspects(self) -> pa.Table:
+        """The rows for which another label is suggested, most suspect first.
+
+        The columns are `row`, `file`, `line`, `text`, `label`, `suggested_label`, `probability`
+        and `score`. Many of the later rows are only hard; start with `estimated_wrong` of them.
+        """
+        table = self._suggestions.table(self._task.train, self._rows, "suggested_label")
+        return table.append_column("score", number_array(probabilities_of(self.scores[self._rows])))
+
+    def confused(self) -> list[tuple[Any, Any, int]]:
+        """Return each label, a label suggested in its place, and how often; commonest first."""
+        return self._suggestions.mistakes()
+
+    def explainer(self, count: int) -> Explain:
+        """Train the default model without the first suspects, so that it can explain them."""
+        train = self._task.train
+        rest = without_rows(train, self._rows[: min(count, len(train) // 2)])
+        model, _ = FastText.train(replace(self._task, train=rest), {})
+        summary = {"label_type": label_type_of(train.encoder)}
+        decision = Decision(self._task.multi_label, always_labelled=True)
+        return Predictor(model, train.encoder, decision, summary, None).explain
+
+    def __repr__(self) -> str:
+        return f"<Audit of {len(self.scores):,} rows: about {self.estimated_wrong:,} mislabelled>"
 
 
-def _examples(corpus: Corpus, rows: Array, other: Corpus, others: Array) -> list[dict[str, Any]]:
-    """Describe the pairs that come first in `corpus`."""
-    earliest = np.arange(len(rows))
-    if len(rows) > _EXAMPLES:
-        earliest = np.argpartition(rows, _EXAMPLES)[:_EXAMPLES]
-    return [
-        {
-            "row": int(rows[pair]),
-            "tokens": _decoded(corpus, rows[pair], ("tokens",)),
-            "labels": _decoded(corpus, rows[pair], TARGET_KINDS),
-            "same_as": {
-                "split": other.name,
-                "row": int(others[pair]),
-                "labels": _decoded(other, others[pair], TARGET_KINDS),
-            },
-        }
-        for pair in sorted(earliest, key=rows.item)
-    ]
+def audit(
+    source: Any, *, folds: int = 5, model: str = "fasttext", seed: int = 0, **options: Any
+) -> Audit:
+    """Cross-validate on the training split, and rank its rows by how likely their label is wrong.
+
+    Each row is judged by a model that learnt neither from it nor from its duplicates. Single labels
+    are cross-validated twice: the second time, doubtful labels count for less. It holds a few
+    arrays of [rows, labels] in memory.
+
+    Args:
+        source: anything that `Classifier.train` takes. Only a raw source gives files and lines.
+        folds: how many parts the rows are divided into.
+        model: `fasttext`, or `hybrid`, which is slower and finds more where rows are few.
+        seed: fixes every random choice.
+        **options: as for `Classifier.train`.
+
+    Raises:
+        InputError: the data cannot be learnt from, or has only one distinct text.
+    """
+    check_whole("folds", folds, 2)
+    check_whole("seed", seed, 0)
+    check_choice("model", model, ("fasttext", "hybrid"))
+    task = replace(task_of(training_splits(source, model, options, int(seed)), int(seed)), dev=None)
+    corpus, multi_label = task.train, task.multi_label
+    numbers = fold_numbers(corpus, int(folds), task.seed)
+    parts = [np.flatnonzero(numbers == number) for number in np.unique(numbers)]
+    if len(parts) < 2:
+        raise InputError("All rows have the same text, so none can be judged by the others.")
+    kind: Any = model_type(model)
+    validate = kind.validator(task, checked_options(model, options))
+    order, targets = np.concatenate(parts).argsort(), Targets.of(corpus)
+    truth = targets.table(np.arange(len(corpus)), task.classes)
+
+    first = final = validate(parts, None)[order]
+    if not multi_label:
+        final = validate(parts, softened(relative(first, truth, multi_label), truth))[order]
+    chances = relative(final, truth, multi_label)
+    scores = suspicion(chances, truth, multi_label)
+    # No other fold has these rows' labels, so the model could not have agreed with them.
+    is_alone = _lone_rows(targets, numbers, task.classes)
+    scores[is_alone] = chances[is_alone].max(1) / 2
+    wrong = wrong_share(final[~is_alone], truth[~is_alone]) * np.count_nonzero(~is_alone)
+
+    labels = typed_labels(
+        lexicon_of("labels", corpus.encoder).tokens, label_type_of(corpus.encoder)
+    )
+    decision = Decision(multi_label, bool(truth.any(1).all()))
+    suggestions = Answers.of(labels, decision, [final if multi_label else chances], targets)
+    evaluation = Evaluation(Answers.of(labels, decision, [first], targets), corpus)
+    return Audit(task, scores, suggestions, round(wrong), evaluation)
 
 
-def _decoded(corpus: Corpus, row: int, kinds: Sequence[str]) -> list[str]:
-    item = corpus[row]
-
-    def names(column: Column) -> list[str]:
-        ids = np.atleast_1d(item[column.name])
-        inner = ids[column.head : len(ids) - column.tail][:_EXAMPLE_TOKENS]
-        # Not `decode`, which would make a string of every token in the lexicon.
-        return [corpus.vocab[column.namespace].strings[each].as_py() for each in inner.tolist()]
-
-    return [name for column in corpus.columns if column.kind in kinds for name in names(column)]
+def _lone_rows(targets: Targets, folds: Array, classes: int) -> Array:
+    """Tell which rows have a label that occurs in only one fold."""
+    pairs = np.unique(folds[targets.rows] * classes + targets.labels)
+    is_lone = np.bincount(pairs % classes, minlength=classes) == 1
+    return np.bincount(targets.rows, is_lone[targets.labels], len(folds)) > 0

@@ -10,7 +10,7 @@ from lexpack.dataset.corpus import Corpus
 from lexpack.dataset.dataset import Dataset, load
 from lexpack.errors import InputError, check_whole, quote
 from lexpack.options import StrPath
-from lexpack.report.audit import TARGET_KINDS, TRAIN, audit
+from lexpack.report.duplicates import TARGET_KINDS, TRAIN, find_duplicates
 from lexpack.runtime.buffers import Array
 from lexpack.runtime.jit import kernel
 from lexpack.schema import Column
@@ -22,7 +22,7 @@ _HISTOGRAM_BINS = 40
 
 
 def info(data: Dataset | StrPath, *, max_length: int | None = None) -> dict[str, Any]:
-    """Return a dataset's statistics and audit, as the JSON values that `lexpack info` prints.
+    """Return a dataset's statistics and duplicates, as the JSON values that `lexpack info` prints.
 
     Every figure is exact. Rows are compared as encoded, so two texts that differ only in unknown
     tokens are the same. Memory follows the number of rows and the vocabulary, never the text.
@@ -43,7 +43,7 @@ def info(data: Dataset | StrPath, *, max_length: int | None = None) -> dict[str,
         for column in corpora[0].columns
         if column.kind == "tokens"
     }
-    findings = audit(corpora)
+    findings = find_duplicates(corpora)
     return {
         "path": None if data.path is None else str(data.path),
         "vocabulary": {namespace: len(lexicon) for namespace, lexicon in data.vocab.items()},

@@ -21,6 +21,11 @@ class ReportTable(NamedTuple):
     rows: list[list[str]]
 
 
+def joined_labels(labels: Any) -> str:
+    """Spell a row's label, or its list of labels."""
+    return ", ".join(map(str, labels)) if isinstance(labels, list) else str(labels)
+
+
 def tables(report: Mapping[str, Any]) -> Iterator[ReportTable]:
     """Yield every table of figures in what `info` returned."""
     splits = report["splits"]

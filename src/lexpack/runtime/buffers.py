@@ -46,6 +46,13 @@ def offsets_from(lengths: Array) -> Array:
     return offsets
 
 
+def joined_ranges(firsts: Array, stops: Array) -> Array:
+    """Join ranges end to end: the firsts [5, 0] and the stops [7, 1] give [5, 6, 0]."""
+    offsets = offsets_from(stops - firsts)
+    positions: Array = (firsts - offsets[:-1]).repeat(stops - firsts) + np.arange(offsets[-1])
+    return positions
+
+
 def _view(buffer: pa.Buffer | None, dtype: DTypeLike, start: int = 0, count: int = -1) -> Array:
     if buffer is None or count == 0:
         return read_only(np.zeros(max(count, 0), dtype))

@@ -3,8 +3,8 @@
 import codecs
 import re
 from collections.abc import Generator, Iterator
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -45,6 +45,7 @@ class TextFile:
     path: Path
     encoding: str = "utf-8"
     ends_with_cr: bool = False
+    _lines: dict[int, int] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @property
     def is_plain(self) -> bool:
@@ -67,14 +68,25 @@ class TextFile:
         return decode(content, self.path, has_option=True).replace("\r\n", "\n")
 
     def line_at(self, position: int) -> int:
-        """Return the line, from 1, that holds a position. It reads the file up to there."""
-        line = 1
-        for data in self.stream():
-            line += data.count(b"\n", 0, position)
-            position -= len(data)
-            if position <= 0:
-                break
-        return line
+        """Return the line, from 1, that holds a position.
+
+        It reads the file up to there: a plain one from the nearest position that was asked before.
+        """
+        if position not in self._lines:
+            known = (each for each in list(self._lines) if each < position and self.is_plain)
+            start = max(known, default=0)
+            line, left = self._lines.get(start, 1), position - start
+            for data in self._raw(start) if self.is_plain else self.stream():
+                line += data.count(b"\n", 0, left)
+                if (left := left - len(data)) <= 0:
+                    break
+            self._lines[position] = line
+        return self._lines[position]
+
+    def _raw(self, start: int) -> Iterator[bytes]:
+        with self.path.open("rb") as file:
+            file.seek(start)
+            yield from iter(partial(file.read, _STEP), b"")
 
     def chunks(self, start: int, size: int, row_end: RowEnd | None = None) -> Iterator["Chunk"]:
         """Divide the file after whole lines, or where `row_end` says, about every `size` bytes."""
@@ -98,6 +110,8 @@ class TextFile:
             return too_long(f"{self.path}, line {self.line_at(first + offset)}")
 
         for block in whole_rows(self.stream(size, start), size // 2, refusal, row_end):
+            if not self.is_plain:  # Finding a line later would mean unpacking it all again.
+                self._lines[start + len(block)] = self.line_at(start) + block.count(b"\n")
             yield Chunk(self, start, start + len(block), None if self.is_plain else block)
             start += len(block)
 

@@ -6,17 +6,20 @@ from dataclasses import dataclass
 from decimal import Decimal
 from itertools import filterfalse
 from pathlib import Path
+from typing import Any
 
 from lexpack.errors import InputError, option, quote
+from lexpack.schema import LABEL_SEPARATORS
 from lexpack.sources import names
 from lexpack.sources.chunks import TextFile
 from lexpack.sources.profile import MANY_ROWS, NUMBERS, Profile
 from lexpack.sources.reading import Reading, ambiguous
 from lexpack.sources.source import ClassList, Sighting
-from lexpack.sources.values import FLAGS, LABEL_SEPARATORS, SPELLED_LIST, labels_in
+from lexpack.sources.values import FLAGS, SPELLED_LIST, labels_in
 
 _MANY_CLASSES = 1000
 _WHOLE = re.compile(r"([+-]?[0-9]{1,30})(?:\.0+)?")
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 # How NumPy's savetxt and spreadsheets can write a number.
 _EXPONENT = re.compile(r"[+-]?[0-9](\.[0-9]+)?[eE][+-][0-9]{2}")
 # How a Chinese keyboard can type one.
@@ -28,6 +31,21 @@ def whole_number(name: str) -> str:
     name = name.translate(_FULL_WIDTH)
     match = _WHOLE.fullmatch(f"{Decimal(name):f}" if _EXPONENT.fullmatch(name) else name)
     return match[1] if match else ""
+
+
+def label_type(labels: Collection[str]) -> str:
+    """Return `integer` or `boolean` if every label is plainly one, and otherwise `string`."""
+    if all(map(_INTEGER.fullmatch, labels)):
+        return "integer"
+    is_boolean = all(each.casefold() in ("true", "false") for each in labels)
+    return "boolean" if is_boolean and len(set(labels)) <= 2 else "string"
+
+
+def typed_labels(labels: Sequence[str], kind: str) -> list[Any]:
+    """Return labels as values of a `label_type`, unless one of them is not of that type."""
+    if kind == "string" or label_type(labels) != kind:
+        return list(labels)
+    return [int(each) if kind == "integer" else each.casefold() == "true" for each in labels]
 
 
 def hardly_recur(counts: Mapping[str, int]) -> bool:

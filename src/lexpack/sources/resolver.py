@@ -16,11 +16,15 @@ from lexpack.sources.files import ClassFolders, Finder, ParallelFiles, files_und
 from lexpack.sources.formats.folders import open_documents
 from lexpack.sources.formats.memory import open_object
 from lexpack.sources.formats.parallel import open_parallel
+from lexpack.sources.labels import label_type
 from lexpack.sources.layouts import Opener, open_file
 from lexpack.sources.reading import COLUMN_OPTIONS, Hints, Reading, Replay, combined, for_table
 from lexpack.sources.source import ClassList, Request, RequestKind, in_split_order
 from lexpack.sources.split_column import is_split_name, split_column
 from lexpack.sources.table import Table
+from lexpack.sources.values import labels_in
+
+_TYPED_FORMATS = (None, "json", "jsonl", "parquet", "arrow")  # None is an object in memory.
 
 
 def find_parts(source: Any, layout: Any) -> tuple[dict[str, list[Any]], Finder]:
@@ -152,8 +156,22 @@ class Resolver:
                 reading |= {"multi_label": True, "multi_hot": bool(self.opened[0].choice.hot)}
             if reading.get("format") == "parallel":
                 reading.setdefault("tags", False)
-        as_given = ("label_case", "first_class", *ROW_CHOICES)
+        if self._has_numbers_as_strings():
+            reading["label_type"] = "string"
+        as_given = ("label_case", "label_type", "first_class", *ROW_CHOICES)
         return reading | {key: self.given[key] for key in as_given if key in self.given}
+
+    def _has_numbers_as_strings(self) -> bool:
+        """Tell whether a layout that has types gives labels such as "1" as strings."""
+        choice = self.opened[0].choice
+        if choice.table.reading.get("format") not in _TYPED_FORMATS:
+            return False
+        columns = (e for target in choice.targets[:1] for e in choice.chosen[target.name])
+        cells = [cell for column in columns for cell in column.cells if cell is not None]
+        items = [item for cell in cells for item in (cell if isinstance(cell, list) else [cell])]
+        are_strings = all(isinstance(each, str) for each in items)
+        labels = [name.strip() for each in items for name in labels_in(each)]
+        return bool(items) and are_strings and label_type(labels) != "string"
 
     def _hints(self, split: str, name: str) -> Hints:
         given = for_table(self.given, split, name)

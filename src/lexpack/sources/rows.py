@@ -10,6 +10,7 @@ import pyarrow as pa
 from lexpack.errors import InputError, quote
 from lexpack.runtime.buffers import Array, list_parts, number_array, string_bytes, strings_of
 from lexpack.sources import names, values
+from lexpack.sources.kept import kept_columns
 from lexpack.sources.scanner import may_be_among
 from lexpack.sources.source import Rows
 from lexpack.sources.table import Address, Cells, Pick, Plan, Segment, Table, kept
@@ -21,8 +22,11 @@ SAVE_APART = "Save the rows from there on as a file of their own, and give both 
 
 def take(rows: Rows, chosen: Array, skipped: int) -> Rows:
     """Return the rows at the ascending positions `chosen`."""
-    columns = {name: each.take(number_array(chosen)) for name, each in rows.columns.items()}
-    return Rows(columns, kept(rows.origin, chosen), skipped)
+    columns, others = (
+        {name: each.take(number_array(chosen)) for name, each in arrays.items()}
+        for arrays in (rows.columns, rows.kept)
+    )
+    return Rows(columns, kept(rows.origin, chosen), skipped, others)
 
 
 def column_at(cells: Cells, at: Address, reject: values.Reject, is_text: bool = False) -> pa.Array:
@@ -104,7 +108,8 @@ class TableBlock:
                 for row in _uneven_rows(column, columns):
                     reject(row, "it does not have one tag for each token")
             columns[pick.name] = column
-        rows = Rows({e.name: columns[e.name] for e in self.plan.picks}, cells.origin, cells.skipped)
+        columns = {pick.name: columns[pick.name] for pick in self.plan.picks}
+        rows = Rows(columns, cells.origin, cells.skipped, kept_columns(cells, self.plan))
         if is_bad.any():
             return take(rows, np.flatnonzero(~is_bad), rows.skipped + int(is_bad.sum()))
         return rows

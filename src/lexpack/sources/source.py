@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
@@ -85,11 +85,17 @@ class Origin(Protocol):
 
 @dataclass(frozen=True)
 class Rows:
-    """One block's rows: an array of valid UTF-8 without nulls for each request that it can meet."""
+    """One block's rows.
+
+    Attributes:
+        columns: an array of valid UTF-8 without nulls for each request that it can meet.
+        kept: the source's own columns, as they are, if any were asked for.
+    """
 
     columns: Mapping[str, pa.Array]
     origin: Origin
     skipped: int = 0
+    kept: Mapping[str, pa.Array] = field(default_factory=dict)
 
 
 class Block(Protocol):

@@ -16,6 +16,7 @@ from lexpack.sources.chunks import TextFile, read_head
 from lexpack.sources.files import ClassFolders
 from lexpack.sources.formats.memory import rereadable
 from lexpack.sources.holdout import check_shares, set_aside
+from lexpack.sources.kept import Keep, with_kept
 from lexpack.sources.labels import are_plain_numbers, read_classes
 from lexpack.sources.plans import label_check, plan_for
 from lexpack.sources.reading import COLUMN_OPTIONS, Replay, ambiguous
@@ -44,6 +45,7 @@ def open_source(
     *,
     replay: Replay | None = None,
     can_tag: bool = True,
+    keep: Keep | None = None,
     **options: Unpack[ReadOptions],
 ) -> Source:
     """Resolve how a source is read. It reads past the first rows only if they are ambiguous.
@@ -54,6 +56,7 @@ def open_source(
         requests: the columns wanted. None asks for those of `text`, `label` and `tags`.
         replay: how a model's training data was read, which holds wherever this source fits it.
         can_tag: texts will be split at their spaces, so a file of tags beside them can be read.
+        keep: the source's own columns to pass on in `Rows.kept`.
         **options: see `ReadOptions`.
     """
     given = _checked(options)
@@ -76,7 +79,7 @@ def open_source(
     for split in in_split_order(parts):
         resolver.add(split, parts[split])
     snapshot.add((resolver.files or {}).values())
-    whole = assemble(resolver, finder.passed_over, snapshot)
+    whole = assemble(resolver, finder.passed_over, snapshot, keep)
     return set_aside(whole, shares, given.get("seed", 0)) if shares else whole
 
 
@@ -133,7 +136,9 @@ class _Portion:
         return self.table is self.choice.table
 
 
-def assemble(resolver: Resolver, passed_over: Sequence[Path], snapshot: Snapshot) -> Source:
+def assemble(
+    resolver: Resolver, passed_over: Sequence[Path], snapshot: Snapshot, keep: Keep | None
+) -> Source:
     """Return the source, once all its parts have been added."""
     first, classes = resolver.opened[0].choice, _class_list(resolver)
     listed = classes.names if classes else ()
@@ -144,6 +149,8 @@ def assemble(resolver: Resolver, passed_over: Sequence[Path], snapshot: Snapshot
     portions = list(_portions(resolver.opened, missing))
     groups: dict[str, list[_Portion]] = {name: [] for name in resolver.empty}
     for portion in portions:
+        if keep is not None:
+            portion = replace(portion, plan=with_kept(portion.plan, portion.choice, keep))
         hides = partial(_hides_labels, portion, portions, resolver.expected)
         groups.setdefault(portion.split, []).append(_without_absent_labels(portion, hides))
     groups = {name: groups[name] for name in in_split_order(groups)}

@@ -55,6 +55,9 @@ class Plan:
         check_key: for records, takes the origin, row, name and value of a key that the first
             records lack, and raises if that key could change the choice of columns.
         also: the positions of columns that are needed besides those of the picks.
+        kept: columns to pass on as they are, each with its name. Unless it is None, the rows
+            are to be answered, so a row of empty cells is a row too.
+        keeps_late_keys: for records, also pass on the keys that the first records lack.
         is_preview: the rows are read to choose a reading, and will be read again.
     """
 
@@ -65,13 +68,15 @@ class Plan:
     header: tuple[str, ...] | None = None
     check_key: Callable[[Origin, int, str, Any], None] | None = None
     also: tuple[int, ...] = ()
+    kept: tuple[tuple[str, Address], ...] | None = None
+    keeps_late_keys: bool = False
     is_preview: bool = False
 
     @property
     def columns(self) -> list[int]:
         """The positions of all the columns that are needed."""
         picked = (each.position for pick in self.picks for each in pick.columns)
-        return sorted({*picked, *self.also})
+        return sorted({*picked, *self.also, *(at.position for _, at in self.kept or ())})
 
     @property
     def has_paths(self) -> bool:
@@ -99,9 +104,12 @@ class Plan:
 
 @dataclass(frozen=True)
 class Cells:
-    """The planned columns of a segment, by position: any Arrow arrays, or Python values."""
+    """The planned columns of a segment: any Arrow arrays, or Python values.
 
-    columns: Mapping[int, "pa.Array | Sequence[Any]"]
+    They are given by position. A record's late keys are given by name.
+    """
+
+    columns: Mapping[Any, "pa.Array | Sequence[Any]"]
     origin: Origin
     skipped: int = 0
 

@@ -23,10 +23,10 @@ from lexpack.runtime.buffers import (
     token_lists,
 )
 from lexpack.runtime.buffers import numbers as view_numbers
+from lexpack.schema import LABEL_SEPARATORS
 from lexpack.sources.source import Origin, RequestKind
 
 FLAGS = {"": 0, "0": 0, "0.": 0, "0.0": 0, "false": 0, "1": 1, "1.": 1, "1.0": 1, "true": 1}
-LABEL_SEPARATORS = re.compile("[,;|，；、]")
 _QUOTED = "'[^']*'|\"[^\"]*\""
 _ITEM = rf"{_QUOTED}|-?\d+(?:\.\d*)?|[Tt]rue|[Ff]alse"
 _FLAG = rf"({_QUOTED}): *([01](?:\.0)?|[Tt]rue|[Ff]alse)"
@@ -84,14 +84,21 @@ def is_blank(array: pa.Array) -> Array:
     return blank
 
 
+def is_missing(value: object) -> bool:
+    """Recognise None, and what NumPy and pandas put in its place."""
+    if isinstance(value, float | np.floating):
+        return bool(np.isnan(value))
+    return value is None or type(value).__name__ in ("NAType", "NaTType")
+
+
 def text_of(value: object) -> str:
     """Spell one cell. A missing value is empty, and a whole float loses its `.0`."""
     if isinstance(value, str):
         return value
-    if value is None or type(value).__name__ in ("NAType", "NaTType"):
+    if is_missing(value):
         return ""
     if isinstance(value, float | np.floating):
-        return "" if np.isnan(value) else str(value).removesuffix(".0")
+        return str(value).removesuffix(".0")
     if isinstance(
         value, numbers.Number | np.bool_ | datetime.date | datetime.time | datetime.timedelta
     ):

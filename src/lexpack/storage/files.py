@@ -17,7 +17,7 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import IO, Any, cast
 
-from lexpack.errors import InputError, option, quote
+from lexpack.errors import ConflictError, InputError, option, quote
 from lexpack.storage.paths import descriptor_of, is_stream
 
 # What network shares and other file systems answer if they have no such operation.
@@ -155,6 +155,14 @@ def sync(path: Path) -> None:
             raise
     finally:
         os.close(descriptor)
+
+
+def check_replaceable(path: Path, *, overwrite: bool) -> None:
+    """Refuse to write a file over a folder, or over another file unless that was asked for."""
+    if path.is_dir():
+        raise ConflictError(f"{path} is a folder. Give the name of a file.")
+    if path.exists() and not is_stream(path) and not overwrite:
+        raise ConflictError(f"{path} already exists. To replace it, use {option('overwrite')}.")
 
 
 @contextmanager

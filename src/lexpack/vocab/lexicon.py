@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 PAD = "<PAD>"
 UNK = "<UNK>"
 
+_IGNORED = -100
+
 
 class Lexicon(Mapping[str, int]):
     """An unchangeable mapping from each token to its id. Ids run from 0 without gaps.
@@ -92,9 +94,16 @@ class Lexicon(Mapping[str, int]):
                 "and this lexicon has no unknown token."
             ) from None
 
-    def decode(self, ids: Iterable[int]) -> list[str]:
-        """Return the token of each id, padding included. `ids` may be an array or a tensor."""
+    def decode(self, ids: Iterable[Any]) -> list[Any]:
+        """Return the token of each id, padding included. `ids` may be an array or a tensor.
+
+        A batch gives a list for each row. -100, which marks a place without a tag, is left out.
+        """
         listed = ids.tolist() if hasattr(ids, "tolist") else list(ids)
+        if listed and (isinstance(listed[0], list | tuple) or getattr(listed[0], "ndim", 0)):
+            return list(map(self.decode, listed))
+        if _IGNORED in listed:
+            listed = [each for each in listed if each != _IGNORED]
         tokens = self.tokens
         with suppress(IndexError, TypeError):
             if min(listed, default=0) >= 0:

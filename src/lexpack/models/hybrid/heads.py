@@ -145,7 +145,7 @@ def _discriminant(flat: Array, truth: sparse.csr_array, span: slice) -> Linear:
 
 def _prototypes(vectors: Array, truth: sparse.csr_array) -> Prototypes:
     """Cluster each label's rows by spherical k-means."""
-    by_label, found = truth.tocsc(), []
+    by_label, found = (truth > 0.5).tocsc(), []
     for start, stop in pairwise(by_label.indptr):
         own = vectors[by_label.indices[start:stop]]
         count = min(len(own) // _ROWS_A_PROTOTYPE, _MOST_PROTOTYPES)

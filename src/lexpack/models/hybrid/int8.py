@@ -41,7 +41,7 @@ class _Linear(nn.Module):
 
 
 def quantised(body: Any) -> Any:
-    """Return a copy with 8-bit linear layers that shares the other weights, or None if it cannot."""
+    """Return a copy with 8-bit linear layers that shares the other weights, if it can run here."""
     is_x86 = platform.machine().lower() in ("x86_64", "amd64")
     if body.device.type != "cpu" or not is_x86 or not hasattr(torch.ops.onednn, "qlinear_prepack"):
         return None

@@ -15,9 +15,9 @@ from lexpack.models.folds import trial_folds
 from lexpack.models.hybrid.embedder import Embedder, embedded, embedder_type, open_embedder
 from lexpack.models.hybrid.heads import Heads, Mixture, unit_length
 from lexpack.models.inputs import Inputs
-from lexpack.models.linear.ngrams import Ngrams
+from lexpack.models.linear.ngrams import Hashed, Ngrams
 from lexpack.models.logistic import label_matrix
-from lexpack.models.model import Targets, Task, Trial, is_multi_label
+from lexpack.models.model import Targets, Task, Trial, Validate, is_multi_label
 from lexpack.options import ModelOptions
 from lexpack.runtime.buffers import Array
 from lexpack.runtime.progress import track
@@ -56,38 +56,28 @@ class Hybrid:
     @classmethod
     def train(cls, task: Task, options: ModelOptions) -> tuple[Self, Trial | None]:
         """Learn from every training row. Side fits without some rows decide the mix."""
-        if task.train.originals is None:
-            raise InputError(_NEEDS_TEXTS)
-        texts = Inputs(task.train.encoder, task.train.originals.texts).strings()
-        name = fspath(options.get("pretrained", DEFAULT_PRETRAINED))
-        embedder = open_embedder(name, options, texts)
-        views = unit_length(embedded(embedder, texts))
-        centres = views.mean(0)
-        views -= centres
-        unit_length(views)
-
+        embedder, centres, views = _training_views(task, options)
         folds = trial_folds(task)
-        ngrams, ngram_scores = Ngrams.fit(task, folds, options.get("epochs"))
+        ngrams, scores = Hashed(task, options.get("epochs")).fit(folds)
         truth = label_matrix(Targets.of(task.train), len(views), task.classes)
-        held_out = []
-        with track("Mixing", len(folds) + 1) as advance:
-            for fold, scores in zip(folds, ngram_scores, strict=True):
-                rest = np.delete(np.arange(len(views)), fold)
-                side_fit = Heads.fit(views[rest], truth[rest], task.multi_label)
-                held_out.append([scores, *side_fit.scores(views[fold])])
-                advance(1)
-            heads = Heads.fit(views, truth, task.multi_label)
-
-        # The last head only corrects the others, so it is not expected to count.
-        count = len(heads.scores(views[:1]))
-        slopes, offset, trial = [*[_USUAL_SLOPES / count] * count, 0.0], 0.0, None
+        heads = Heads.fit(views, truth, task.multi_label)
+        slopes, offset, trial = _usual_slopes(len(heads.scores(views[:1]))), 0.0, None
         if folds:
-            parts = np.concatenate(held_out, axis=1)
-            answers = truth[np.concatenate(folds)].toarray() > 0
-            slopes, offset = fit_slopes(list(parts), answers, slopes, task.multi_label)
-            logits = np.tensordot(np.array(slopes, np.float32), parts, 1) + offset
-            trial = Trial(_probabilities(logits, parts[0], task.multi_label), answers, "train")
+            slopes, offset, trial = _mix(task, views, truth, folds, scores)
         return cls(ngrams, slopes[0], embedder, centres, heads.mixed(slopes[1:], offset)), trial
+
+    @classmethod
+    def validator(cls, task: Task, options: ModelOptions) -> Validate:
+        """Embed and hash the rows once, for any number of cross-validations."""
+        *_, views = _training_views(task, options)
+        hashed = Hashed(task, options.get("epochs"))
+
+        def validate(folds: list[Array], softened: Targets | None) -> Array:
+            learnt = label_matrix(softened or Targets.of(task.train), len(views), task.classes)
+            *_, trial = _mix(task, views, learnt, folds, hashed.cross_validate(folds, softened))
+            return trial.probabilities
+
+        return validate
 
     def probabilities(self, inputs: Inputs) -> Array:
         if not inputs.has_texts:
@@ -120,6 +110,41 @@ class Hybrid:
         centres = checked_array(arrays, "centres", np.float32, *embedder.shape)
         mixture = Mixture.restore(arrays, *embedder.shape, len(ngrams.weights.intercepts))
         return cls(ngrams, float(settings["slope"]), embedder, centres, mixture)
+
+
+def _training_views(task: Task, options: ModelOptions) -> tuple[Embedder, Array, Array]:
+    """Return the embedder, the centre of each view, and the training rows' centred views."""
+    if task.train.originals is None:
+        raise InputError(_NEEDS_TEXTS)
+    texts = Inputs(task.train.encoder, task.train.originals.texts).strings()
+    embedder = open_embedder(fspath(options.get("pretrained", DEFAULT_PRETRAINED)), options, texts)
+    views = unit_length(embedded(embedder, texts))
+    centres = views.mean(0)
+    views -= centres
+    return embedder, centres, unit_length(views)
+
+
+def _usual_slopes(heads: int) -> list[float]:
+    """Return equal slopes for the n-grams and the heads. The last head only corrects the others."""
+    return [*[_USUAL_SLOPES / heads] * heads, 0.0]
+
+
+def _mix(
+    task: Task, views: Array, learnt: Any, folds: list[Array], ngram_scores: list[Array]
+) -> tuple[list[float], float, Trial]:
+    """Fit the heads without each fold, and find the slopes and offset that suit the folds best."""
+    held_out, targets = [], Targets.of(task.train)
+    with track("Mixing", len(folds)) as advance:
+        for fold, scores in zip(folds, ngram_scores, strict=True):
+            rest = np.delete(np.arange(len(views)), fold)
+            heads = Heads.fit(views[rest], learnt[rest], task.multi_label)
+            held_out.append([scores, *heads.scores(views[fold])])
+            advance(1)
+    parts = np.concatenate(held_out, axis=1)
+    truth = np.concatenate([targets.table(fold, task.classes) for fold in folds])
+    slopes, offset = fit_slopes(list(parts), truth, _usual_slopes(len(parts) - 1), task.multi_label)
+    logits = np.tensordot(np.array(slopes, np.float32), parts, 1) + offset
+    return slopes, offset, Trial(_probabilities(logits, parts[0], task.multi_label), truth, "train")
 
 
 def _probabilities(logits: Array, ngram_scores: Array, multi_label: bool) -> Array:

@@ -112,10 +112,6 @@ class TransformerEmbedder:
             # A text without tokens has no attention to share out, which gives NaN.
             return batch["rows"], torch.stack(views, 1).nan_to_num().cpu().numpy()
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        # Packed 8-bit weights cannot be pickled.
-        return type(self), (self._tokenizer, self._body, self._max_length, self._int8)
-
     def export(self) -> tuple[dict[str, Any], dict[str, Array]]:
         config = pretrained.describe(self._body)
         settings = {"max_length": self._max_length, "int8": self._int8, "config": config}

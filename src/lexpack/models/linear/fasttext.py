@@ -11,8 +11,8 @@ from lexpack.models.arrays import checked_array
 from lexpack.models.calibration import Calibration
 from lexpack.models.folds import sample_rows, trial_folds, trial_size
 from lexpack.models.inputs import Inputs
-from lexpack.models.linear.ngrams import Ngrams
-from lexpack.models.model import Targets, Task, Trial, is_multi_label
+from lexpack.models.linear.ngrams import Hashed, Ngrams
+from lexpack.models.model import Targets, Task, Trial, Validate, is_multi_label
 from lexpack.options import ModelOptions
 from lexpack.runtime.buffers import Array
 
@@ -46,7 +46,7 @@ class FastText:
             taught = rows + sample_rows(len(task.lessons.inputs), trial_size(task), task.seed)
             folds = [np.append(fold, taught[at :: len(folds)]) for at, fold in enumerate(folds)]
             targets = targets.followed_by(task.lessons.targets, rows)
-        ngrams, held_out = Ngrams.fit(task, folds, options.get("epochs"))
+        ngrams, held_out = Hashed(task, options.get("epochs")).fit(folds)
 
         none = np.zeros((0, task.classes), np.float32)
         if task.dev is not None and not folds:
@@ -62,6 +62,18 @@ class FastText:
         labelled = np.concatenate(folds) < rows
         return model, Trial(model.calibration(scores[labelled]), truth[labelled] > 0, "train")
 
+    @classmethod
+    def validator(cls, task: Task, options: ModelOptions) -> Validate:
+        """Hash the rows once, for any number of cross-validations."""
+        hashed, targets = Hashed(task, options.get("epochs")), Targets.of(task.train)
+
+        def validate(folds: list[Array], softened: Targets | None) -> Array:
+            scores = np.concatenate(hashed.cross_validate(folds, softened))
+            truth = np.concatenate([targets.table(fold, task.classes) for fold in folds])
+            return Calibration.fit(scores, truth, multi_label=task.multi_label)(scores)
+
+        return validate
+
     def probabilities(self, inputs: Inputs) -> Array:
         return self.ngrams.scores(inputs, self._calibrated)
 
@@ -69,6 +81,18 @@ class FastText:
         probabilities = self.calibration(scores)
         probabilities[is_unknown] = self.priors
         return probabilities
+
+    def contributions(self, inputs: Inputs, label: int) -> tuple[list[bytes], Array, float]:
+        """Return one text's folded tokens, each one's part of a label's logit, and that logit."""
+        tokens, amounts = self.ngrams.contributions(inputs, label)
+        slope, offset, multi_label = self.calibration
+        priors = self.priors.astype(np.float64).clip(1e-30, 1 - 1e-7)
+        prior_logits = np.log(priors / (1 - priors * multi_label))
+
+        def logits(scores: Array, is_unknown: Array) -> Array:
+            return np.where(is_unknown[:, None], prior_logits, scores * slope + offset)
+
+        return tokens, slope * amounts, float(self.ngrams.scores(inputs, logits)[0, label])
 
     def export(self) -> tuple[dict[str, Any], dict[str, Array]]:
         line = {"slope": self.calibration.slope, "offset": self.calibration.offset}

@@ -9,13 +9,12 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, Executor, ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from lexpack.encoding.interned import take_rows
 from lexpack.models.calibration import NEVER
 from lexpack.models.linear.features import KIND_SHIFT, TOKEN
 from lexpack.models.linear.problem import SURE, Problem
@@ -27,6 +26,8 @@ from lexpack.runtime.jit import LANES, float_kernel, kernel, prefetch
 from lexpack.runtime.progress import track
 from lexpack.runtime.threads import cores, map_ordered
 
+T = TypeVar("T")
+
 _MOST_THREADS = 8  # Each holds 64 bytes for every feature and 80 for every row.
 _MANY_LABELS = 1000
 
@@ -36,7 +37,7 @@ _PRIOR_ROWS = 3  # A feature's labels are smoothed as if this many typical rows 
 _UNSEEN = np.float32(_PRIOR_ROWS * np.log(_PRIOR_ROWS))
 _INFORMATION_FLOOR = 0.02
 _INFORMATION_POWER = 0.3
-_COST, _MULTI_LABEL_COST = 1.5, 0.4
+_COST, _DOUBTFUL_COST = 1.5, 0.4
 _BAYES_SHARE, _BAYES_TOKENS = 0.1, 10
 _BAYES_SMOOTHING = 0.3
 _LEAST_WEIGHT = 0.03
@@ -65,10 +66,14 @@ class Settings:
         # These reach the accuracy of many more passes.
         passes = passes or (3 if rows > 100_000 else 4 if task.classes > _MANY_LABELS else 6)
         if task.multi_label:  # A label that is left out is often right too, so errors cost less.
-            return cls(buckets, _MULTI_LABEL_COST, 0.0, passes, task.seed)
+            return cls(buckets, _DOUBTFUL_COST, 0.0, passes, task.seed)
         # Naive Bayes is overconfident on long texts, so they get less of it.
         tokens = max(float(task.train.lengths().mean()), _BAYES_TOKENS)
         return cls(buckets, _COST, _BAYES_SHARE * _BAYES_TOKENS / tokens, passes, task.seed)
+
+    def for_doubtful_labels(self) -> Self:
+        """Return settings that follow single rows less, and whole classes more."""
+        return replace(self, cost=_DOUBTFUL_COST, bayes=2 * self.bayes, passes=3)
 
 
 @float_kernel
@@ -195,25 +200,19 @@ def _stopping(advance: Callable[[int], None]) -> Iterator[Callable[[], None]]:
         has_stopped.set()
 
 
-def fit_all(
-    problem: Problem, folds: list[Array], settings: Settings
-) -> tuple[Weights, list[Array]]:
-    """Return the weights for all rows, and each fold's scores from a fit without that fold.
+def fit_without(
+    problem: Problem, folds: list[Array], settings: Settings, use: Callable[[Weights, Array], T]
+) -> list[T]:
+    """Fit the problem without each fold of rows, and return `use(weights, fold)` for each.
 
-    The fits run side by side, so that even one group of labels keeps two cores busy.
+    The fits run side by side, so that even one group of labels keeps every core busy.
     """
     groups = -(-problem.classes // LANES)
     with (
-        track("Training", (1 + len(folds)) * groups * settings.passes) as advance,
+        track("Training", len(folds) * groups * settings.passes) as advance,
         ThreadPoolExecutor(min(cores(), _MOST_THREADS)) as pool,
         ThreadPoolExecutor(min(cores(), max(_MOST_THREADS // groups, 2))) as fitters,
         _stopping(advance) as on_pass,
     ):
         fit = partial(_fit_one, settings=settings, pool=pool, on_pass=on_pass)
-
-        def scores(fold: Array) -> Array:
-            return fit(problem.without(fold)).scores(take_rows(problem.entries, fold))
-
-        whole = fitters.submit(fit, problem)
-        held_out = list(fitters.map(scores, folds))
-        return whole.result(), held_out
+        return list(fitters.map(lambda fold: use(fit(problem.without(fold)), fold), folds))

@@ -60,7 +60,7 @@ class Rivals:
             if len(rows) > most:
                 rows = rows[likeness.data[start:stop].argpartition(-most)[-most:]]
             found.append(rows)
-        return group.rows[np.concatenate(found)]
+        return group.rows.take(np.concatenate(found))
 
 
 @kernel

@@ -7,8 +7,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from lexpack.models.linear.features import FEATURE_MASK, unpacked
-from lexpack.runtime.buffers import Array, Ragged, offsets_from
+from lexpack.models.linear.features import FEATURE_MASK, FREQUENCIES, REPEATS_SHIFT, unpacked
+from lexpack.runtime.buffers import Array, Ragged, joined_ranges, offsets_from
 from lexpack.runtime.jit import LANES, add_scaled, kernel, prefetch
 
 _MOST_DENSE = 1 << 24
@@ -148,8 +148,19 @@ class Weights:
         _finish(*rows, self.squares, self.intercepts, sums)
         return sums[:, : len(self.intercepts)]
 
-    def __getstate__(self) -> dict[str, Array]:
-        return {name: each for name, each in vars(self).items() if name != "_dense"}
+    def terms(self, entries: Array, label: int) -> Array:
+        """Return what each entry of one row adds to a label's score."""
+        features, frequencies = entries & FEATURE_MASK, FREQUENCIES[entries >> REPEATS_SHIFT]
+        firsts, stops = (each[features].astype(np.int64) for each in (self.starts, self.starts[1:]))
+        places, owners = (
+            joined_ranges(firsts, stops),
+            np.arange(len(features)).repeat(stops - firsts),
+        )
+        values = self.values[places] * (self.labels[places] == label)
+        weights = np.bincount(owners, values, len(features))
+        length = np.sqrt(self.squares[features] @ np.square(frequencies) + 1e-12)
+        terms: Array = weights * frequencies / length
+        return terms
 
     @property
     def _width(self) -> int:

@@ -197,6 +197,10 @@ class _CsvParser:
     def __call__(self, chunk: Chunk, plan: Plan) -> Cells:
         data = chunk.read().data
         records = self.dialect.parse(data)
+        if plan.kept is not None:  # `,` and `""` are then rows of empty cells.
+            widths, firsts = np.diff(records.firsts), data[records.starts[:-1]]
+            has_cells = (widths == self.width) & ((widths > 1) | (firsts > ord(" ")))
+            records.states[(records.states == _BLANK) & has_cells] = 0
         is_filled = records.states != _BLANK
         is_bad = is_filled & ((records.states != 0) | (np.diff(records.firsts) != self.width))
         for row in np.flatnonzero(is_bad).tolist():

@@ -51,6 +51,13 @@ def open_workbook(path: Path, hints: Hints) -> dict[str | None, Callable[[Hints]
     return {split: partial(_open_sheet, path, sheet, {}) for split, sheet in splits.items()}
 
 
+def _value(cell: Any) -> Any:
+    """Return a cell as it was typed. A spreadsheet keeps whole numbers as floats."""
+    if isinstance(cell, float) and cell.is_integer() and abs(cell) <= 2**53:
+        return int(cell)
+    return None if cell == "" else cell
+
+
 def _open_sheet(path: Path, sheet: Any, reading: Reading, hints: Hints) -> Table:
     rows = sheet.to_python(skip_empty_area=False) if sheet.height else []
     filled = np.flatnonzero([any(str(cell).strip() for cell in row) for row in rows])
@@ -68,7 +75,7 @@ def _open_sheet(path: Path, sheet: Any, reading: Reading, hints: Hints) -> Table
             step = rows_per_segment(sample, size)
             for at in range(start, len(filled), step):
                 part = filled[at : at + step]
-                columns = {e: [rows[row][e] for row in part.tolist()] for e in plan.columns}
+                columns = {e: [_value(rows[row][e]) for row in part.tolist()] for e in plan.columns}
                 yield ReadySegment(Cells(columns, kept(origin, part)), size)
 
         own = {"format": "excel", **reading, "header": header is not None}

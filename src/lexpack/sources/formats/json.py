@@ -101,13 +101,14 @@ class _Objects:
 
         if plan.has_paths:
             return None
+        others = "error" if plan.keeps_late_keys else "infer" if plan.check_key else "ignore"
         try:
             table = arrow_json.read_json(
                 pa.BufferReader(pa.py_buffer(data)),
                 arrow_json.ReadOptions(use_threads=False, block_size=len(data) + 1),
                 arrow_json.ParseOptions(
                     explicit_schema=pa.schema([self.schema.field(at) for at in plan.columns]),
-                    unexpected_field_behavior="infer" if plan.check_key else "ignore",
+                    unexpected_field_behavior=others,
                 ),
             )
             table.schema.names  # noqa: B018  Names are decoded, and so checked, only when asked for.

@@ -204,7 +204,11 @@ def record_cells(
             for key in [key for key in record if key in late and record[key] is not None]:
                 plan.check_key(origin, row, str(key), record[key])
                 late.remove(key)
-    cells = Cells({at: _column(records, keys[at]) for at in plan.columns}, origin)
+    columns: dict[Any, Sequence[Any]] = {at: _column(records, keys[at]) for at in plan.columns}
+    if plan.keeps_late_keys:
+        planned, every = {keys[at] for at in plan.columns}, dict.fromkeys(chain(*records))
+        columns |= {str(key): _column(records, key) for key in every if key not in planned}
+    cells = Cells(columns, origin)
     is_bad = np.zeros(len(records), bool)
     for at in filter(plan.is_text, plan.columns):
         for row in [row for row, record in enumerate(records) if keys[at] not in record]:
