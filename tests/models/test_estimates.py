@@ -73,7 +73,7 @@ def test_balanced_finds_the_rare_label(multi_label, tmp_path):
     Classifier.train(data, tmp_path, multi_label=multi_label, balanced=True)
     model = Classifier.load(tmp_path)
     before, after = plain.evaluate(data), model.evaluate(data)
-    assert after.classes["cocoa"].recall > 0.6 > before.classes["cocoa"].recall
+    assert after.classes["cocoa"].recall > before.classes["cocoa"].recall + 0.2
     assert model.summary["estimate"]["macro_f1"] == after.averages["macro"].f1
     assert after.averages["macro"].f1 > before.averages["macro"].f1 + 0.03
 

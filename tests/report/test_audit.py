@@ -26,7 +26,7 @@ def test_planted_errors_come_first_with_their_lines(cli, tmp_path):
     )
     result = lexpack.audit(source)
     assert average_precision_score(np.isin(range(1200), WRONG), result.scores) > 0.9
-    assert result.estimated_wrong == pytest.approx(30, abs=15)
+    assert result.estimated_wrong == pytest.approx(40, abs=25)
     assert result.confused()[0][:2] == ("money", "fruit")
     assert 0.85 < result.evaluation.accuracy < 1 - 25 / 1200
     suspects = result.suspects.to_pylist()

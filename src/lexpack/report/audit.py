@@ -17,7 +17,7 @@ from lexpack.models.linear.fasttext import FastText
 from lexpack.models.metrics import Evaluation, Explain
 from lexpack.models.model import Targets, Task, label_type_of, lexicon_of
 from lexpack.models.predictor import Predictor
-from lexpack.report.suspicion import relative, softened, suspicion, wrong_share
+from lexpack.report.suspicion import combined, relative, softened, suspicion, wrong_count
 from lexpack.runtime.buffers import Array, number_array
 from lexpack.sources.labels import typed_labels
 
@@ -102,13 +102,14 @@ def audit(
 
     first = final = validate(parts, None)[order]
     if not multi_label:
-        final = validate(parts, softened(relative(first, truth, multi_label), truth))[order]
+        second = validate(parts, softened(relative(first, truth, multi_label), truth))[order]
+        final = combined(first, second)
     chances = relative(final, truth, multi_label)
     scores = suspicion(chances, truth, multi_label)
     # No other fold has these rows' labels, so the model could not have agreed with them.
     is_alone = _lone_rows(targets, numbers, task.classes)
     scores[is_alone] = chances[is_alone].max(1) / 2
-    wrong = wrong_share(final[~is_alone], truth[~is_alone]) * np.count_nonzero(~is_alone)
+    wrong = wrong_count(final[~is_alone], truth[~is_alone], multi_label)
 
     labels = typed_labels(
         lexicon_of("labels", corpus.encoder).tokens, label_type_of(corpus.encoder)
@@ -116,7 +117,7 @@ def audit(
     decision = Decision(multi_label, bool(truth.any(1).all()))
     suggestions = Answers.of(labels, decision, [final if multi_label else chances], targets)
     evaluation = Evaluation(Answers.of(labels, decision, [first], targets), corpus)
-    return Audit(task, scores, suggestions, round(wrong), evaluation)
+    return Audit(task, scores, suggestions, wrong, evaluation)
 
 
 def _lone_rows(targets: Targets, folds: Array, classes: int) -> Array:

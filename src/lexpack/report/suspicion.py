@@ -9,6 +9,7 @@ from lexpack.models.model import Targets
 from lexpack.runtime.buffers import Array
 
 _LEAST_PROBABILITY = 0.02
+_FIRST_WEIGHT = 0.4
 
 
 def relative(probabilities: Array, truth: Array, multi_label: bool) -> Array:
@@ -17,14 +18,11 @@ def relative(probabilities: Array, truth: Array, multi_label: bool) -> Array:
     A rare or a hard label never gets a high probability, and that must not put all of its rows in
     doubt. The means are the thresholds of confident learning (Northcutt et al., 2021).
     """
-
-    def scaled(chances: Array, has: Array) -> Array:
-        means = (chances.sum(0, where=has) + 0.5) / (has.sum(0) + 1)
-        result: Array = chances / means.astype(np.float32)
-        return result
-
-    odds = scaled(probabilities, truth)
-    odds /= odds + scaled(1 - probabilities, ~truth) if multi_label else odds.sum(1, keepdims=True)
+    odds: Array = probabilities / _means(probabilities, truth)
+    if multi_label:
+        odds /= odds + (1 - probabilities) / _means(1 - probabilities, ~truth)
+    else:
+        odds /= odds.sum(1, keepdims=True)
     return odds
 
 
@@ -43,16 +41,28 @@ def suspicion(chances: Array, truth: Array, multi_label: bool) -> Array:
     return scores
 
 
-def wrong_share(probabilities: Array, truth: Array) -> float:
-    """Estimate the share of wrong labels from the half of the rows that the model is surest of.
+def combined(first: Array, second: Array) -> Array:
+    """Return a weighted geometric mean of the probabilities of the two cross-validations."""
+    mean: Array = first**_FIRST_WEIGHT * second ** (1 - _FIRST_WEIGHT) + 1e-30
+    mean /= mean.sum(1, keepdims=True)
+    return mean
 
-    The model itself seldom errs there, so what is left are wrong labels.
+
+def wrong_count(probabilities: Array, truth: Array, multi_label: bool) -> int:
+    """Estimate how many rows are mislabelled, from the confident joint of confident learning.
+
+    A row is judged if some label has at least its mean probability. It is wrong if it lacks the
+    likeliest such label. For single labels, the other rows are taken to be wrong as often. With
+    several labels, most of those others are rows of rare labels, so nothing is assumed of them.
     """
-    if not len(truth):
-        return 0.0
-    surest = (-probabilities.max(1)).argsort(kind="stable")[: (len(truth) + 1) // 2]
-    likeliest = probabilities[surest].argmax(1)
-    is_wrong = ~truth[surest, likeliest] & (
-        truth[surest].any(1) | (probabilities[surest, likeliest] >= 0.5)
-    )
-    return float(is_wrong.mean())
+    is_confident = probabilities >= _means(probabilities, truth).clip(0.5 * multi_label)
+    rows = np.flatnonzero(is_confident.any(1))
+    is_right = truth[rows, (probabilities * is_confident).argmax(1)[rows]]
+    wrong = int(np.count_nonzero(~is_right))
+    return wrong if multi_label else round(wrong * len(truth) / max(len(rows), 1))
+
+
+def _means(chances: Array, has: Array) -> Array:
+    """Return each column's mean where `has` is set, drawn towards 0.5 if that is in few rows."""
+    means: Array = (chances.sum(0, where=has) + 0.5) / (has.sum(0) + 1)
+    return means.astype(np.float32)

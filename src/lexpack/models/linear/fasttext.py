@@ -11,6 +11,7 @@ from lexpack.models.arrays import checked_array
 from lexpack.models.calibration import Calibration
 from lexpack.models.folds import sample_rows, trial_folds, trial_size
 from lexpack.models.inputs import Inputs
+from lexpack.models.linear.fit import QUICK_PASSES
 from lexpack.models.linear.ngrams import Hashed, Ngrams
 from lexpack.models.model import Targets, Task, Trial, Validate, is_multi_label
 from lexpack.options import ModelOptions
@@ -65,7 +66,7 @@ class FastText:
     @classmethod
     def validator(cls, task: Task, options: ModelOptions) -> Validate:
         """Hash the rows once, for any number of cross-validations."""
-        hashed, targets = Hashed(task, options.get("epochs")), Targets.of(task.train)
+        hashed, targets = Hashed(task, options.get("epochs", QUICK_PASSES)), Targets.of(task.train)
 
         def validate(folds: list[Array], softened: Targets | None) -> Array:
             scores = np.concatenate(hashed.cross_validate(folds, softened))

@@ -17,7 +17,7 @@ import numpy as np
 
 from lexpack.models.calibration import NEVER
 from lexpack.models.linear.features import KIND_SHIFT, TOKEN
-from lexpack.models.linear.problem import SURE, Problem
+from lexpack.models.linear.problem import SURE, Counts, Problem
 from lexpack.models.linear.svm import separate
 from lexpack.models.linear.weights import Triples, Weights, half_rounded
 from lexpack.models.model import Task
@@ -30,6 +30,7 @@ T = TypeVar("T")
 
 _MOST_THREADS = 8  # Each holds 64 bytes for every feature and 80 for every row.
 _MANY_LABELS = 1000
+QUICK_PASSES = 3
 
 _KIND_VALUES = np.array([1, 1, 0.5, 0.5], np.float32)  # Tokens, pairs, skipping pairs, pieces.
 _DOUBT = 0.5  # An n-gram of n rows keeps n / (n + this) of its value.
@@ -37,7 +38,7 @@ _PRIOR_ROWS = 3  # A feature's labels are smoothed as if this many typical rows 
 _UNSEEN = np.float32(_PRIOR_ROWS * np.log(_PRIOR_ROWS))
 _INFORMATION_FLOOR = 0.02
 _INFORMATION_POWER = 0.3
-_COST, _DOUBTFUL_COST = 1.5, 0.4
+_COST, _MULTI_LABEL_COST = 1.5, 0.4
 _BAYES_SHARE, _BAYES_TOKENS = 0.1, 10
 _BAYES_SMOOTHING = 0.3
 _LEAST_WEIGHT = 0.03
@@ -64,16 +65,18 @@ class Settings:
     def of(cls, task: Task, buckets: Array, rows: int, passes: int | None) -> Self:
         """Choose them for a task with so many rows, lessons included."""
         # These reach the accuracy of many more passes.
-        passes = passes or (3 if rows > 100_000 else 4 if task.classes > _MANY_LABELS else 6)
+        passes = passes or (
+            QUICK_PASSES if rows > 100_000 else 4 if task.classes > _MANY_LABELS else 6
+        )
         if task.multi_label:  # A label that is left out is often right too, so errors cost less.
-            return cls(buckets, _DOUBTFUL_COST, 0.0, passes, task.seed)
+            return cls(buckets, _MULTI_LABEL_COST, 0.0, passes, task.seed)
         # Naive Bayes is overconfident on long texts, so they get less of it.
         tokens = max(float(task.train.lengths().mean()), _BAYES_TOKENS)
         return cls(buckets, _COST, _BAYES_SHARE * _BAYES_TOKENS / tokens, passes, task.seed)
 
     def for_doubtful_labels(self) -> Self:
-        """Return settings that follow single rows less, and whole classes more."""
-        return replace(self, cost=_DOUBTFUL_COST, bayes=2 * self.bayes, passes=3)
+        """Return settings for naive Bayes alone, which follows classes and not single rows."""
+        return replace(self, bayes=0.5, passes=0)
 
 
 @float_kernel
@@ -90,12 +93,18 @@ def _add_divergences(
         sums[feature] += shares[labels[at]] * (smoothed * np.log(smoothed) - _UNSEEN)
 
 
-def _feature_values(problem: Problem, buckets: Array) -> Array:
-    """Weigh each feature by its kind, its rarity, and how far its labels are from the usual mix."""
+def _feature_values(problem: Problem, buckets: Array, counts: Counts | None) -> Array:
+    """Weigh each feature by its kind, its rarity, and how far its labels are from the usual mix.
+
+    `counts` are those of all the problem's labels, if they are at hand.
+    """
+    counted = problem.classes if counts else 0
     problem = problem.with_label_for_none()
     shares = problem.shares().astype(np.float32)
     totals, sums = np.zeros(len(buckets), np.float32), np.full(len(buckets), _UNSEEN)
-    for first in range(0, problem.classes, LANES):
+    if counts:
+        _add_divergences(*counts, shares, totals, sums)
+    for first in range(counted, problem.classes, LANES):
         _add_divergences(*problem.of_labels(first, LANES).counts(), shares[first:], totals, sums)
     divergence = sums / (totals + _PRIOR_ROWS) - np.log(totals + _PRIOR_ROWS)
     entropy = max(-float(np.dot(shares, np.log(shares))), 0.01)
@@ -152,7 +161,9 @@ def _fit_one(
     problem: Problem, *, settings: Settings, pool: Executor, on_pass: Callable[[], None]
 ) -> Weights:
     """Fit each group of `LANES` labels as a task of its own, so any pool gives the same weights."""
-    every_value, classes = _feature_values(problem, settings.buckets), problem.classes
+    classes = problem.classes
+    counts = problem.counts() if classes <= LANES else None  # Those of more take too much memory.
+    every_value = _feature_values(problem, settings.buckets, counts)
     every_square = every_value * every_value
     smoothing = (_BAYES_SMOOTHING * classes * problem.shares()).astype(np.float32)
     rivals = None
@@ -174,7 +185,9 @@ def _fit_one(
             values = values[used]
         weights, intercepts = separate(group, values * values, settings.cost, orders(group.rows))
         if settings.bayes:
-            _add_bayes(*group.counts(), smoothing[first:], settings.bayes * values, weights)
+            _add_bayes(
+                *(counts or group.counts()), smoothing[first:], settings.bayes * values, weights
+            )
         intercepts[np.diff(group.positives.offsets) == 0] = NEVER
         kept = _strongest(weights, values, group.classes, _MOST_WEIGHTS * group.classes // classes)
         features = used[kept.features] if rivals else kept.features

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from lexpack.models.linear.features import FEATURE_MASK, FREQUENCIES, REPEATS_SHIFT, unpacked
 from lexpack.runtime.buffers import Array, Ragged, joined_ranges, offsets_from
-from lexpack.runtime.jit import LANES, add_scaled, kernel, prefetch
+from lexpack.runtime.jit import LANES, add_scaled, inline, kernel, prefetch
 
 _MOST_DENSE = 1 << 24
 
@@ -51,51 +51,61 @@ def _spread(starts: Array, labels: Array, values: Array, dense: Array) -> None:
             dense[feature, labels[entry]] += values[entry]
 
 
+@inline
+def _finish(sums: Array, row: int, square: Any, intercepts: Array) -> None:
+    """Divide a row's sums by its Euclidean length, and add the intercepts."""
+    length = np.sqrt(square + np.float32(1e-12))
+    for label in range(len(intercepts)):
+        sums[row, label] = sums[row, label] / length + intercepts[label]
+
+
 @kernel
-def _sum_sparse(
-    entries: Array, offsets: Array, starts: Array, labels: Array, values: Array, sums: Array
+def _score_sparse(
+    entries: Array,
+    offsets: Array,
+    squares: Array,
+    starts: Array,
+    labels: Array,
+    values: Array,
+    intercepts: Array,
+    sums: Array,
 ) -> None:
-    """Add up each row's weights by label: features with {0: 1} and {0: 2, 1: 3} give [3, 3].
+    """Score each row. Features with {0: 5} and {0: 5, 1: 20}, and squares 9 and 16, give [2, 4].
 
     Its speed is bound by cache misses in the weights, which are prefetched.
     """
     last = len(entries) - 1
     for row in range(len(sums)):
+        square = np.float32(0)
         for index in range(offsets[row], offsets[row + 1]):
             prefetch(starts, entries[min(index + 24, last)] & FEATURE_MASK)
+            prefetch(squares, entries[min(index + 24, last)] & FEATURE_MASK)
             coming = starts[entries[min(index + 12, last)] & FEATURE_MASK]
             prefetch(labels, coming)
             prefetch(values, coming)
             feature, frequency = unpacked(entries[np.uint64(index)])
+            square += squares[feature] * frequency * frequency
             for at in range(starts[feature], starts[feature + 1]):
                 sums[row, labels[np.uint64(at)]] += values[np.uint64(at)] * frequency
+        _finish(sums, row, square, intercepts)
 
 
 @kernel
-def _sum_dense(entries: Array, offsets: Array, dense: Array, sums: Array) -> None:
-    """As `_sum_sparse`, from dense weights: [1, 0] and [2, 3] give [3, 3]."""
-    groups, last = dense.shape[1] // LANES, len(entries) - 1
+def _score_dense(
+    entries: Array, offsets: Array, dense: Array, intercepts: Array, sums: Array
+) -> None:
+    """As `_score_sparse`, from dense weights. Their last column holds the squares."""
+    width, last = dense.shape[1], len(entries) - 1
+    groups = width // LANES
     for row in range(len(sums)):
+        square = np.float32(0)
         for index in range(offsets[row], offsets[row + 1]):
-            prefetch(dense, (entries[min(index + 24, last)] & FEATURE_MASK) * dense.shape[1])
+            prefetch(dense, (entries[min(index + 24, last)] & FEATURE_MASK) * width)
             feature, frequency = unpacked(entries[np.uint64(index)])
             for group in range(groups):
                 add_scaled(sums, row * groups + group, dense, feature * groups + group, frequency)
-
-
-@kernel
-def _finish(entries: Array, offsets: Array, squares: Array, intercepts: Array, sums: Array) -> None:
-    """Divide each row's sums by its Euclidean length, and add the intercepts.
-
-    Features with the squares 9 and 16, a sum of 10 and an intercept of 1 give 3.
-    """
-    for row in range(len(sums)):
-        total = np.float32(1e-12)
-        for entry in entries[offsets[row] : offsets[row + 1]]:
-            feature, frequency = unpacked(entry)
-            total += squares[feature] * frequency * frequency
-        for label in range(len(intercepts)):
-            sums[row, label] = sums[row, label] / np.sqrt(total) + intercepts[label]
+            square += dense[feature, np.uint64(width - 1)] * frequency * frequency
+        _finish(sums, row, square, intercepts)
 
 
 class Triples(NamedTuple):
@@ -142,10 +152,10 @@ class Weights:
         """
         sums = np.zeros((len(rows.offsets) - 1, self._width), np.float32)
         if in_bulk and self._dense is not None:
-            _sum_dense(*rows, self._dense, sums)
+            _score_dense(*rows, self._dense, self.intercepts, sums)
         else:
-            _sum_sparse(*rows, self.starts, self.labels, self.values, sums)
-        _finish(*rows, self.squares, self.intercepts, sums)
+            sparse = self.squares, self.starts, self.labels, self.values
+            _score_sparse(*rows, *sparse, self.intercepts, sums)
         return sums[:, : len(self.intercepts)]
 
     def terms(self, entries: Array, label: int) -> Array:
@@ -164,7 +174,7 @@ class Weights:
 
     @property
     def _width(self) -> int:
-        return len(self.intercepts) + -len(self.intercepts) % LANES
+        return (len(self.intercepts) // LANES + 1) * LANES  # With one column to spare, at least.
 
     @cached_property
     def _dense(self) -> Array | None:
@@ -173,4 +183,5 @@ class Weights:
             return None
         dense = lane_zeros(features * self._width // LANES).reshape(features, self._width)
         _spread(self.starts, self.labels, self.values, dense)
+        dense[:, -1] = self.squares
         return dense
