@@ -114,10 +114,18 @@ def fine_tuning(bench: Bench) -> None:
     frozen = frozen_accuracy(
         peer, few, peer.encode(texts_of(test), normalize_embeddings=True), test
     )
-    for kind in ("fasttext", "textcnn", "hybrid", "bert"):
-        options = {"pretrained": encoder} if kind in ("hybrid", "bert") else {}
+    data, more = {"train": few, "test": test}, texts_of(train)
+    trainers = {
+        "fasttext": partial(Classifier.train, few),
+        "textcnn": partial(Classifier.train, few, model="textcnn"),
+        "hybrid": partial(Classifier.train, few, model="hybrid", pretrained=encoder),
+        "student": lambda: Classifier.train(data, teacher=models["hybrid"], unlabelled=more),
+        "bert": partial(Classifier.train, few, model="bert", pretrained=encoder),
+    }
+    models = {}
+    for kind, trainer in trainers.items():
         start = time.perf_counter()
-        model = Classifier.train(few, model=kind, **options)
+        model = models[kind] = trainer()
         middle = time.perf_counter()
         accuracy = mean(map(str.__eq__, model.predict(texts_of(test)), (e for _, e in test)))
         speed = len(test) / (time.perf_counter() - middle)

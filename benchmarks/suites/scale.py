@@ -30,6 +30,7 @@ corpus = lexpack.load(out)["train"]
 batches = corpus.batches(128, max_length=32, shuffle=True, bucket={})
 assert sum(len(batch["labels"]) for batch in batches) == len(corpus)
 """
+PREDICT = "lexpack.Classifier.load(out).predict_table(source, out + '.csv')"
 
 
 def measure(bench: Bench, job: str, code: str, *arguments) -> None:
@@ -62,6 +63,9 @@ def run(bench: Bench) -> None:
         measure(bench, f"shuffled epoch, {size}", EPOCH.format(False), *arguments)
         measure(bench, f"bucketed epoch, {size}", EPOCH.format(True), *arguments)
         shutil.rmtree(arguments[1])
+        lexpack.Classifier.train(workloads.news(bench), arguments[1])
+        measure(bench, f"predict to a CSV file, {size}", PREDICT, *arguments)
+        shutil.rmtree(arguments[1].parent)
     arguments = workloads.kept(bench, "distinct.txt", distinct_words), bench.fresh_path(), "word"
     measure(bench, "build, ten million distinct words", BUILD, *arguments)
     assert len(lexpack.load(arguments[1]).vocab["tokens"]) == 10_001_002

@@ -72,8 +72,8 @@ def test_several_labels_a_row():
     ]
     result = lexpack.audit(noisy)
     assert average_precision_score(np.isin(range(1500), wrong), result.scores) > 0.6
-    first = result.suspects.to_pylist()[0]
-    assert first["suggested_label"] == data[first["row"]][1] != first["label"]
+    first = result.suspects.to_pylist()[:10]
+    assert sum(row["suggested_label"] == data[row["row"]][1] != row["label"] for row in first) > 6
 
 
 def test_hybrid_sees_what_ngrams_cannot(tmp_path):

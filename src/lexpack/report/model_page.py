@@ -147,10 +147,10 @@ def _rows(title: str, table: pa.Table, answer: str, explain: Explain | None) -> 
         "probability",
     )
     head = "".join(f"<th>{name}</th>" for name in (*names, "place"))
-    body = []
+    body, has_one_file = [], len(table["file"].unique()) == 1
     for row in shown:
         cells = joined_labels(row["label"]), joined_labels(row[answer]), f"{row['probability']:.2f}"
-        rest = "".join(f"<td>{escape(cell)}</td>" for cell in (*cells, _place(row)))
+        rest = "".join(f"<td>{escape(cell)}</td>" for cell in (*cells, _place(row, has_one_file)))
         text = _marked(row["text"], _deciding_label(row["label"], row[answer]), explain)
         body.append(f'<tr><td dir="auto">{text}</td>{rest}</tr>')
     legend = (
@@ -162,9 +162,11 @@ def _rows(title: str, table: pa.Table, answer: str, explain: Explain | None) -> 
     )
 
 
-def _place(row: Mapping[str, Any]) -> str:
+def _place(row: Mapping[str, Any], has_one_file: bool) -> str:
     if row["file"] is None:
         return f"row {row['row']}"
+    if has_one_file and row["line"] is not None:
+        return f"line {row['line']}"
     # Pages get passed around, so this one names the file and not the path to it.
     return PurePath(row["file"]).name + ("" if row["line"] is None else f":{row['line']}")
 
