@@ -235,3 +235,63 @@ def test_mistakes_of_form_get_a_remedy(tmp_path):
     for tagged in (tmp_path / "train.conll", lexpack.build(tmp_path / "train.conll")):
         with pytest.raises(InputError, match="a tag for each token"):
             Classifier.train(tagged)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "id\tbody\n1\train all night\n2\tthe team won\n",
+        "id,text\n1,rain all night\n2,the team won\n",
+        "__label__x rain all night\nthe team won\n__label__y rain\n__label__y won\n",
+        "rain all night\tweather\nthe team won\tsport\n",
+    ],
+)
+def test_a_table_in_a_txt_file_is_a_table(model, tmp_path, content):
+    (tmp_path / "new.txt").write_text(content)
+    result = model.predict_table(tmp_path / "new.txt")
+    assert (result.num_columns, result["prediction"].to_pylist()[:2]) == (4, ["weather", "sport"])
+
+
+def test_json_values_pass_through_unchanged(model, tmp_path):
+    records = [
+        {"body": "rain", "id": 1, "n": 1, "more": {"a": 1}},
+        {"body": "rain", "id": True, "n": 2.5, "more": {"b": [1, "x"]}},
+        {"id": "\ud83d", "n": 2**70, "more": None},
+    ]
+    (tmp_path / "new.jsonl").write_text("\n".join(map(json.dumps, records)))
+    model.predict_table(tmp_path / "new.jsonl", out := tmp_path / "out.jsonl")
+    for record, line in zip(records, out.read_text().splitlines(), strict=True):
+        assert json.dumps({key: json.loads(line)[key] for key in record}) == json.dumps(record)
+    assert len(model.predict_table(tmp_path / "new.jsonl")) == 3
+
+
+def test_a_large_number_keeps_its_digits_beside_a_fraction(model, monkeypatch):
+    monkeypatch.setattr("lexpack.models.tables._BLOCK_BYTES", 200)
+    records = [{"body": "rain", "n": each} for each in (2**60 + 1, *[None] * 300, 0.5)]
+    assert model.predict_table(records)["n"].drop_null().to_pylist() == [str(2**60 + 1), "0.5"]
+
+
+def test_times_periods_and_a_named_index(model, tmp_path):
+    times = [datetime.datetime(2020, 1, 2), datetime.datetime(2021, 1, 2, 3, 4)]
+    frame = pd.DataFrame({"body": ["rain", "won"], "at": times}).rename_axis("number")
+    frame.to_excel(tmp_path / "new.xlsx")
+    assert model.predict_table(tmp_path / "new.xlsx")["at"].to_pylist() == times
+    frame = frame.assign(
+        month=pd.period_range("2020", periods=2, freq="M"), band=pd.cut([1, 2], [0, 1, 2])
+    )
+    row = model.predict_table(frame).to_pylist()[1]
+    assert (row["number"], row["month"], row["band"]) == (1, "2020-02", "(1, 2]")
+
+
+def test_a_header_alone_gives_a_header(model, tmp_path):
+    (tmp_path / "new.csv").write_text("id,body\n")
+    model.predict_table(tmp_path / "new.csv", tmp_path / "out.csv")
+    assert (tmp_path / "out.csv").read_text() == "id,body,prediction,probability\n"
+
+
+def test_documents_are_named_by_their_files(model, tmp_path):
+    for label, text in EVENTS.items():
+        (tmp_path / label).mkdir()
+        (tmp_path / label / "1.txt").write_text(text)
+    rows = model.predict_table(tmp_path).to_pylist()
+    assert [e["file"] for e in rows] == [str(tmp_path / e["prediction"] / "1.txt") for e in rows]

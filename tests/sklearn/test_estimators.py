@@ -60,7 +60,7 @@ def test_model_selection_and_storage(tmp_path):
 
 def test_a_matrix_of_labels():
     y = np.column_stack([Y < 2, np.zeros_like(Y), Y % 2]).astype(int)
-    model = TextClassifier().fit(X, y)
+    model = TextClassifier().fit(X, 2 * y - 1)
     assert (model.predict(X) == y).mean() > 0.97
     assert model.predict_proba(X)[:, 1].max() < 1e-4
 

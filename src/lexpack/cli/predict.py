@@ -44,7 +44,7 @@ def predict(
 ) -> None:
     """Give one answer for each row of a table, or for each line as soon as it arrives."""
     from lexpack.models.tables import TextSource
-    from lexpack.storage.tables import json_text
+    from lexpack.storage.tables import json_text, python_values
 
     classifier, source = lexpack.Classifier.load(model, device=device), _source(file)
     columns = None if keep is None else list(map(as_column, keep))
@@ -58,7 +58,7 @@ def predict(
     for _, rows in TextSource(source, classifier.encoder, options, columns or ()):
         if not len(texts := rows.columns["text"]):
             continue
-        kept = zip(*(each.to_pylist() for each in rows.kept.values()), strict=True)
+        kept = zip(*map(python_values, rows.kept.values()), strict=True)
         if as_json:
             answers = _objects(classifier, texts, top_k, min_probability)
             if keep:

@@ -18,7 +18,9 @@ from lexpack.cli.terminal import (
     print_table,
     printable,
 )
+from lexpack.errors import InputError
 from lexpack.options import BuildOptions, ModelOptions, ReadOptions
+from lexpack.storage.paths import local_path
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -49,7 +51,7 @@ def evaluate(
     **options: Any,
 ) -> None:
     """Score a classifier: accuracy, each label's precision, recall and F1, and the confusions."""
-    _check_outputs(errors, html, overwrite)
+    _check_outputs(data, errors, html, overwrite)
     classifier = lexpack.Classifier.load(model, device=device)
     result = classifier.evaluate(as_source(data), split=split, **options)
     if errors:
@@ -112,7 +114,7 @@ def audit(
     **options: Any,
 ) -> None:
     """Cross-validate, and list the training rows that are likeliest to be mislabelled."""
-    _check_outputs(out, html, overwrite)
+    _check_outputs(data, out, html, overwrite)
     result = lexpack.audit(as_source(data), folds=folds, model=model, seed=seed, **options)
     if out:
         _write_rows(result.suspects, out, overwrite)
@@ -149,9 +151,14 @@ def _print_rows(suspects: "pa.Table") -> None:
         print(printable(f"    {text[:_SHOWN_CHARACTERS]}{'…' * (len(text) > _SHOWN_CHARACTERS)}"))
 
 
-def _check_outputs(table: Path | None, page: Path | None, overwrite: bool) -> None:
+def _check_outputs(data: list[str], table: Path | None, page: Path | None, overwrite: bool) -> None:
     from lexpack.storage.tables import check_table_path
 
+    taken = {local_path(each).resolve() for each in data}
+    for path in filter(None, (table, page)):
+        if path.resolve() in taken:
+            raise InputError(f"{path} is also the data or the other output. Give another name.")
+        taken.add(path.resolve())
     check_page_path(page)
     if table:
         check_table_path(table, overwrite=overwrite)

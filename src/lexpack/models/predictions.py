@@ -10,7 +10,7 @@ from lexpack.models.decision import probabilities_of
 from lexpack.models.inputs import Inputs
 from lexpack.models.predictor import Predictor
 from lexpack.models.tables import TextSource
-from lexpack.runtime.buffers import Array, list_array, number_array, offsets_from
+from lexpack.runtime.buffers import Array, list_array, number_array, offsets_from, strings_of
 from lexpack.runtime.progress import track
 from lexpack.sources.kept import unused_name
 
@@ -30,7 +30,8 @@ def prediction_tables(
                 advance(len(block))
     if is_empty:
         none = np.zeros((0, len(names)), np.float32)
-        yield _table({}, _answers(predictor, names, none, top_k, least))
+        own = dict.fromkeys(source.empty_columns, strings_of([]))
+        yield _table(own, _answers(predictor, names, none, top_k, least))
 
 
 def _answers(

@@ -1,8 +1,10 @@
 """The texts of a table that a model is to answer, read as its training data was."""
 
 import os
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from operator import methodcaller
 from pathlib import Path
@@ -15,10 +17,13 @@ from lexpack.options import LayoutOptions, checked
 from lexpack.runtime.buffers import strings_of
 from lexpack.runtime.progress import log
 from lexpack.runtime.threads import in_parallel
+from lexpack.sources.chunks import TextFile, read_head
 from lexpack.sources.files import TABLE_SUFFIXES
 from lexpack.sources.kept import Keep
 from lexpack.sources.layouts import suffix_of
+from lexpack.sources.names import TEXT, folded
 from lexpack.sources.reading import Replay, for_table
+from lexpack.sources.resolver import NoRowsError
 from lexpack.sources.source import Rows
 from lexpack.sources.splits import open_source, replayed_encoding
 from lexpack.sources.table import Numbered
@@ -39,16 +44,28 @@ def is_table(path: Path, encoder: Encoder, options: Mapping[str, Any]) -> bool:
 
 
 def _is_as_trained(path: Path, replay: Replay, options: Mapping[str, Any]) -> bool:
-    """Tell whether a file has the training data's layout, and its header or its labels."""
+    """Tell whether a file has a header that names its text, or has the model's labels."""
     before = for_table(replay.reading, "train")
+    settings: dict[str, Any] = {"replay": replay, "tags": False, "split_column": False, **options}
     with suppress(InputError):
-        source = open_source(path, replay=replay, tags=False, split_column=False, **options)
-        if any(source.reading.get(key) != before.get(key) for key in ("format", "separator")):
-            return False
-        if source.reading.get("header") or "separator" not in before:
-            return before.get("format") != "lines"
-        return source.has_known_labels
+        reading = open_source(path, label=False, **settings).reading
+        layout, text = reading.get("format"), folded(str(reading.get("text")))
+        is_alike = all(reading.get(key) == before.get(key) for key in ("format", "separator"))
+        if layout == "lines" or (layout in ("label-first", "label-last") and not is_alike):
+            return False  # Any line has a first and a last word.
+        if reading.get("header"):
+            return is_alike or text in TEXT or text == folded(str(before.get("text")))
+        if layout == "fasttext" or (is_alike and "separator" not in before):
+            return True
+        return open_source(path, **settings).has_known_labels
     return False
+
+
+def _starts_with_csv_header(path: Path, replay: Replay, encoding: str) -> bool:
+    """Recognise a first line such as `id,text`. Without labels, nothing else shows it is CSV."""
+    first = "".join(read_head(TextFile(path, codec_name(encoding))).lines[:1]).strip()
+    names, text = re.split("[,;]", first), for_table(replay.reading, "train").get("text")
+    return len(names) > 1 and any(each.strip('"') in (text, "text") for each in names)
 
 
 class TextSource:
@@ -59,6 +76,7 @@ class TextSource:
 
     Attributes:
         is_uniform: whether all blocks keep the same columns, of the same types.
+        empty_columns: the names of the kept columns, if the source has no rows.
     """
 
     def __init__(
@@ -67,6 +85,7 @@ class TextSource:
         self._source, self._keep, self._opened = source, keep, None
         self._options = options = checked(LayoutOptions, options)
         self.is_uniform, replay = True, replay_of(encoder)
+        self.empty_columns: Sequence[str] = ["text"] if keep else []
         if hasattr(source, "read1"):
             if is_table(Path("-"), encoder, options):
                 raise InputError(
@@ -76,11 +95,23 @@ class TextSource:
         path = local_path(source) if isinstance(source, str | os.PathLike) else None
         is_file = path is not None and path.exists() and not path.is_dir()
         if path and is_file and not is_table(path, encoder, options):
-            if path.is_file():
-                self._options = {"encoding": replayed_encoding([path], replay), **options}
-            return
+            if not path.is_file():
+                return
+            self._options = options = {"encoding": replayed_encoding([path], replay), **options}
+            if "format" in options or not _starts_with_csv_header(
+                path, replay, options["encoding"]
+            ):
+                return
+            options = {**options, "format": "csv", "header": True}
         unused: dict[str, Any] = {"label": False, "tags": False, "split_column": False}
-        self._opened = open_source(source, replay=replay, keep=keep, **unused, **options)
+        try:
+            self._opened = open_source(
+                _with_index(source), replay=replay, keep=keep, **unused, **options
+            )
+        except NoRowsError as error:
+            self.empty_columns = error.header if keep == "all" else list(map(str, keep))
+            self._source = None
+            return
         for note in self._opened.notes:
             log.info("%s", note.partition(": ")[2])
         layout = self._opened.reading.get("format")
@@ -91,12 +122,25 @@ class TextSource:
             with self._opened.snapshot.unchanged():
                 for name, split in self._opened.splits.items():
                     blocks = in_parallel(methodcaller("read"), split.blocks(_BLOCK_BYTES))
-                    yield from ((name, rows) for rows in blocks)
+                    yield from ((name, self._with_files(rows)) for rows in blocks)
+        elif self._source is None:
+            return
         elif hasattr(self._source, "read1"):
             yield from self._lines(self._source, "standard input")
         else:
             with open_binary(local_path(self._source)) as stream:
                 yield from self._lines(stream, str(self._source))
+
+    def _with_files(self, rows: Rows) -> Rows:
+        """Name each row's file, if it is a document of its own."""
+        if (
+            self._keep != "all"
+            or not self._opened
+            or self._opened.reading.get("format") != "folders"
+        ):
+            return rows
+        files = strings_of(map(rows.origin.locate, range(len(rows.columns["text"]))))
+        return replace(rows, kept={"file": files, **rows.kept})
 
     def _lines(self, stream: Any, name: str) -> Iterator[tuple[str, Rows]]:
         if self._keep != "all" and (wrong := set(self._keep) - {"text", 0}):
@@ -109,3 +153,10 @@ class TextSource:
             origin = Numbered(f"{name}, line", first)
             yield "train", Rows(columns, origin, kept=columns if self._keep else {})
             first += len(columns["text"])
+
+
+def _with_index(source: Any) -> Any:
+    """Make a pandas index a column if it has a name, since it then identifies the rows."""
+    names = getattr(getattr(source, "index", None), "names", None) or [None]
+    is_named = all(isinstance(each, str) for each in names) and hasattr(source, "columns")
+    return source.reset_index() if is_named and set(names).isdisjoint(source.columns) else source

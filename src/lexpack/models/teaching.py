@@ -93,8 +93,7 @@ def _positions(teacher: Predictor, task: Task) -> Array:
 def _new_texts(source: Any, encoder: Encoder, splits: Splits) -> pa.Array:
     """Read the unlabelled texts, and leave out repeats, blanks and the texts of `splits`."""
     blocks, taken = [], [text_keys(Inputs(encoder, strings_of([""])))]
-    for split, rows in TextSource(source, encoder, {}):
-        block = rows.columns["text"]
+    for split, block in _read(source, encoder):
         if split in _HELD_OUT:
             taken.append(text_keys(Inputs(encoder, block)))
         else:
@@ -120,6 +119,17 @@ def _new_texts(source: Any, encoder: Encoder, splits: Splits) -> pa.Array:
             "blank, repeated, or in the labelled data."
         )
     return texts.take(number_array(kept))
+
+
+def _read(source: Any, encoder: Encoder) -> list[tuple[str, pa.Array]]:
+    try:
+        return [(split, rows.columns["text"]) for split, rows in TextSource(source, encoder, {})]
+    except InputError as error:
+        raise InputError(
+            f"{error}\nOptions for reading apply to the labelled data alone. "
+            f"{option('unlabelled')} must be in UTF-8 or in that data's encoding, and have one "
+            "text a line or that data's text column."
+        ) from error
 
 
 def _keys_of_ids(texts: pa.Array, encoder: Encoder) -> Iterator[Array]:

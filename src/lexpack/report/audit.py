@@ -81,7 +81,7 @@ def audit(
         folds: how many parts the rows are divided into.
         model: `fasttext`, or `hybrid`, which is slower and finds more where rows are few.
         seed: fixes every random choice.
-        **options: as for `Classifier.train`.
+        **options: the model's own, and those of `lexpack.build`, as for `Classifier.train`.
 
     Raises:
         InputError: the data cannot be learnt from, or has only one distinct text.

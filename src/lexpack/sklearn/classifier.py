@@ -56,7 +56,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         reading: dict[str, Any] = {"text": "text", "label": "label"}
         if type_of_target(y) == "multilabel-indicator":
             cells: Any = y if sparse.issparse(y) else np.asarray(y)
-            matrix = sparse.csr_array(cells != 0)
+            matrix = sparse.csr_array(cells > 0)
             self.classes_ = np.arange(matrix.shape[1])
             labels = list_array(number_array(matrix.indices), matrix.indptr)
             reading |= {"multi_label": True, "multi_hot": False}

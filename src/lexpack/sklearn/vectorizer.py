@@ -17,8 +17,9 @@ from lexpack.bow.ngrams import NgramVocabulary, without_types
 from lexpack.encoding.fields import Text
 from lexpack.encoding.interned import Interned
 from lexpack.encoding.pretrained import Pretrained
-from lexpack.errors import InputError, check_whole, quote
+from lexpack.errors import InputError, check_choice, check_whole, quote
 from lexpack.runtime.buffers import Array, strings_of
+from lexpack.runtime.progress import log
 from lexpack.sklearn.texts import taking_texts, texts_of
 
 
@@ -88,6 +89,7 @@ class TextVectorizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         check_whole("ngrams", shortest, 1)
         check_whole("ngrams", longest, shortest)
         self._tokenizer = Text(tokenizer=self.tokenizer, lowercase=self.lowercase or None).loaded
+        self._check_stop_words()
         terms, counts = NgramVocabulary.of(self._tokens(X), range(shortest, longest + 1))
         matrix = self._matrix(counts, len(terms))
         if not (is_kept := self._kept(matrix)).all():
@@ -122,16 +124,26 @@ class TextVectorizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def __sklearn_tags__(self) -> Any:
         return taking_texts(super().__sklearn_tags__())
 
-    def _tokens(self, X: Any) -> Interned:
+    def _check_stop_words(self) -> None:
+        if isinstance(self.stop_words, str):
+            check_choice("stop_words, if not a list,", self.stop_words, ["english"])
+        elif words := sorted(self.stop_words if self.stop_words is not None else ()):
+            tokens = set(self._all_tokens(words).types.to_pylist())
+            if idle := [word for word in words if word not in tokens]:
+                log.warning(
+                    "The stop words %s are not tokens, so they remove nothing.", quote(idle)
+                )
+
+    def _all_tokens(self, X: Any) -> Interned:
         tokenizer, texts = self._tokenizer, texts_of(X)
         if isinstance(tokenizer, Pretrained):
-            rows = Interned(*tokenizer.encode(texts), tokenizer.lexicon.strings)
-        else:
-            rows = tokenizer.normalise(tokenizer.tokenize(texts))
+            return Interned(*tokenizer.encode(texts), tokenizer.lexicon.strings)
+        return tokenizer.normalise(tokenizer.tokenize(texts))
+
+    def _tokens(self, X: Any) -> Interned:
+        rows = self._all_tokens(X)
         if self.stop_words is None:
             return rows
-        if isinstance(self.stop_words, str) and self.stop_words != "english":
-            raise InputError(f"stop_words is {quote(self.stop_words)}; give a list, or 'english'.")
         words = ENGLISH_STOP_WORDS if isinstance(self.stop_words, str) else self.stop_words
         return without_types(rows, strings_of(set(words)))
 

@@ -3,14 +3,14 @@
 from collections.abc import Container, Sequence
 from dataclasses import replace
 from itertools import chain, count
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import pyarrow as pa
 
 from lexpack.errors import InputError, quote
 from lexpack.options import ColumnKey
 from lexpack.sources.table import Address, Cells, Plan
-from lexpack.sources.values import dig
+from lexpack.sources.values import dig, is_missing
 from lexpack.storage.tables import exact_array
 
 if TYPE_CHECKING:
@@ -54,4 +54,14 @@ def kept_columns(cells: Cells, plan: Plan) -> dict[str, pa.Array]:
             column = [dig(cell, at.path) for cell in rows]
         found[name] = column
     found |= {key: each for key, each in cells.columns.items() if isinstance(key, str)}
-    return {key: e if isinstance(e, pa.Array) else exact_array(e) for key, e in found.items()}
+    return {name: _array(column) for name, column in found.items()}
+
+
+def _array(column: "pa.Array | Sequence[Any]") -> pa.Array:
+    if not isinstance(column, pa.Array):
+        return exact_array(column)
+    if "extension<pandas." not in str(column.type):
+        return column
+    # To any other reader, a period or an interval would be only the numbers that store it.
+    values = column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
+    return exact_array([None if is_missing(each) else str(each) for each in values.to_pandas()])

@@ -27,6 +27,17 @@ from lexpack.sources.values import labels_in
 _TYPED_FORMATS = (None, "json", "jsonl", "parquet", "arrow")  # None is an object in memory.
 
 
+class NoRowsError(InputError):
+    """A source is empty. That is a fault in training data, but not in rows to be answered."""
+
+    def __init__(self, table: Table) -> None:
+        super().__init__(f"{table.name} has no rows.")
+        self.header = [name for name in table.header or () if name not in table.unseen]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return InputError, self.args
+
+
 def find_parts(source: Any, layout: Any) -> tuple[dict[str, list[Any]], Finder]:
     """Return the parts of each split, and the finder that knows of the other files."""
     finder = Finder(layout if isinstance(layout, str) else None)
@@ -140,7 +151,7 @@ class Resolver:
                 self._add_table(own, name, table, hints)
             self._add_files(split, name, part, table)
         if not self.opened:
-            raise InputError(f"{next(iter(self.empty.values()))} has no rows.")
+            raise NoRowsError(table)
 
     def reading(self, requests: Sequence[Request]) -> Reading:
         """Return the keywords that read all the tables as they are read now."""

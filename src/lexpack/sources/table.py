@@ -96,7 +96,7 @@ class Plan:
             return
         remedy = (
             f"Correct the row, or leave out such rows with {option('skip_bad_rows')}."
-            if self.is_certain
+            if self.is_certain and self.kept is None
             else f"Correct the row or, if the file has another layout, give {option('format')}."
         )
         raise InputError(f"{origin.locate(row)}: {fault}. {remedy}")

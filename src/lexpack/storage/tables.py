@@ -5,6 +5,7 @@ import math
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from datetime import date, datetime, time
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -14,12 +15,14 @@ import pyarrow as pa
 
 from lexpack.errors import InputError
 from lexpack.runtime.buffers import string_bytes, strings_of
+from lexpack.runtime.progress import log
 from lexpack.schema import LABEL_SEPARATORS
 from lexpack.storage.files import check_replaceable, is_archive, plain_name, replacing
 
 LABEL_LISTS = {b"lexpack": b"labels"}
 """The metadata of a column of label lists. CSV has them as `a,b`, where that is clear."""
 
+_MIXED = pa.json_(pa.large_string())
 _ENCODER = json.JSONEncoder(ensure_ascii=False, allow_nan=False, default=str)
 _NOT_EXACT = (pa.ArrowException, OverflowError, TypeError, ValueError)
 # A spreadsheet runs a cell that starts with one of these signs, unless the cell is a number.
@@ -51,21 +54,47 @@ def write_table(
 
 
 def exact_array(cells: Sequence[Any]) -> pa.Array:
-    """Copy Python values into an array of their own type, or of strings if they have several."""
-    with suppress(*_NOT_EXACT):
-        if "struct<>" not in str((array := pa.array(cells, from_pandas=True)).type):
-            return array
-    return _spelled(cells)
+    """Copy Python values into an array of their own type or, if they have no one type, of JSON."""
+    kinds = set(map(type, cells)) - {type(None)}
+    if kinds == {date, datetime}:  # As a spreadsheet gives a column of times, some at midnight.
+        return pa.array([datetime.combine(e, time()) if type(e) is date else e for e in cells])
+    if len(kinds) < 2 and not kinds & {dict, list}:
+        with suppress(*_NOT_EXACT):
+            return pa.array(cells, from_pandas=True)
+    texts = pa.array([json.dumps(each, default=str) for each in cells], pa.large_string())
+    return pa.ExtensionArray.from_storage(_MIXED, texts)
+
+
+def python_values(column: pa.Array) -> list[Any]:
+    """Return a column's cells. For an `exact_array`, they are those that it was made of."""
+    cells: list[Any] = column.to_pylist()
+    return [each and json.loads(each) for each in cells] if column.type == _MIXED else cells
+
+
+def _typed(table: pa.Table) -> pa.Table:
+    """Give each column of JSON the one type that fits its values, or else make it strings."""
+    for at, field in enumerate(table.schema):
+        if field.type == _MIXED:
+            cells, column = python_values(table[at]), None
+            with suppress(*_NOT_EXACT):
+                column = pa.array(cells, from_pandas=True)
+            is_usable = column is not None and "struct<>" not in str(column.type)
+            table = table.set_column(at, field.name, column if is_usable else _spelled(cells))
+    return table
 
 
 def unified(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
     """Give tables one schema, with every column of any of them. The last table's order holds."""
     fields: dict[str, pa.Field] = {}
-    sizes = []
+    sizes, too_large = [], set()
     with tempfile.TemporaryFile() as file:
-        for table in tables:
-            for field in table.schema:
-                fields[field.name] = _common(fields.pop(field.name, field), field)
+        for table in map(_typed, tables):
+            for field, column in zip(table.schema, table.columns, strict=True):
+                if not _fits_float(column):
+                    too_large.add(field.name)
+                common = _common(fields.pop(field.name, field), field)
+                loses_digits = field.name in too_large and pa.types.is_floating(common.type)
+                fields[field.name] = common.with_type(pa.large_string()) if loses_digits else common
             stream = pa.BufferOutputStream()
             with pa.ipc.new_stream(stream, table.schema) as writer:
                 writer.write_table(table)
@@ -75,6 +104,13 @@ def unified(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
             table = pa.ipc.open_stream(file.read(size)).read_all()
             columns = [_conformed(table, field) for field in fields.values()]
             yield pa.Table.from_arrays(columns, schema=pa.schema(fields.values()))
+
+
+def _fits_float(column: pa.ChunkedArray) -> bool:
+    try:
+        return not pa.types.is_integer(column.type) or column.cast(pa.float64()) is not None
+    except pa.ArrowInvalid:
+        return False
 
 
 def _common(one: pa.Field, other: pa.Field) -> pa.Field:
@@ -130,7 +166,9 @@ def _writer_for(path: Path) -> Callable[[Iterable[pa.Table], IO[bytes]], None]:
 
 def _write_json_lines(tables: Iterable[pa.Table], file: IO[bytes]) -> None:
     for table in tables:
-        file.write("".join(f"{json_text(row)}\n" for row in table.to_pylist()).encode())
+        names, rows = table.schema.names, zip(*map(python_values, table.columns), strict=True)
+        lines = (f"{json_text(dict(zip(names, row, strict=True)))}\n" for row in rows)
+        file.write("".join(lines).encode(errors="backslashreplace"))
 
 
 def _write_parquet(tables: Iterable[pa.Table], file: IO[bytes]) -> None:
@@ -155,15 +193,22 @@ def _write_delimited(tables: Iterable[pa.Table], file: IO[bytes], separator: str
     import pyarrow.compute as pc
 
     between, nothing, newline = strings_of([separator, "", "\n"])
+    escaped: list[int] = []
+    cells = partial(_cells, escaped=escaped)
     for number, table in enumerate(tables):
         if not number:
-            names = _cells(strings_of(table.schema.names)).to_pylist()
+            names = cells(strings_of(table.schema.names)).to_pylist()
             file.write((separator.join(names) + "\n").encode())
         for batch in table.to_batches():
-            columns = map(_cells, map(_strings, batch.columns, batch.schema))
+            columns = map(cells, map(_strings, batch.columns, batch.schema))
             rows = pc.binary_join_element_wise(*columns, between)
             data, offsets = string_bytes(pc.binary_join_element_wise(rows, nothing, newline))
             file.write(data[offsets[0] : offsets[-1]].data)
+    if sum(escaped):
+        log.info(
+            f"Put an apostrophe before {sum(escaped):,} cells that a spreadsheet would run as "
+            "formulas. JSON Lines and Parquet keep such cells exactly."
+        )
 
 
 def _strings(column: pa.Array, field: pa.Field) -> pa.Array:
@@ -176,8 +221,8 @@ def _strings(column: pa.Array, field: pa.Field) -> pa.Array:
     return _spelled(column.to_pylist())
 
 
-def _cells(strings: pa.Array) -> pa.Array:
-    """Escape formulas with an apostrophe, and quote the cells that need it."""
+def _cells(strings: pa.Array, escaped: list[int]) -> pa.Array:
+    """Escape formulas with an apostrophe, counting them in `escaped`, and quote where needed."""
     import pyarrow.compute as pc
 
     nothing, apostrophe, mark = strings_of(["", "'", '"'])
@@ -185,6 +230,7 @@ def _cells(strings: pa.Array) -> pa.Array:
     is_formula = pc.match_substring_regex(cells, "(?s)" + _FORMULA)
     if is_formula.true_count:
         is_formula = pc.and_not(is_formula, pc.match_substring_regex(cells, _NUMBER))
+        escaped.append(is_formula.true_count)
         cells = pc.if_else(
             is_formula, pc.binary_join_element_wise(apostrophe, cells, nothing), cells
         )

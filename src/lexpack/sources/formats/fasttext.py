@@ -55,7 +55,7 @@ class _FastTextParser:
             check_line_ends(fields, LABEL_WORD.search)
         texts, labels = self._by_separator(fields) if self.separator else self._by_word(fields)
         cells = Cells({0: texts, 1: labels}, fields.origin)
-        if 1 not in plan.columns:
+        if 1 not in plan.columns or plan.kept is not None:
             return cells
         items, offsets = list_parts(labels)
         words, codes = distinct(items)

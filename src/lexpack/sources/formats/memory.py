@@ -198,7 +198,7 @@ def keys_of(records: Sequence[Mapping[Any, Any]], hints: Hints) -> tuple[list[An
 def record_cells(
     records: Sequence[Mapping[Any, Any]], keys: Sequence[Any], plan: Plan, origin: Origin
 ) -> Cells:
-    """Take the planned columns from records, which must all have a text."""
+    """Take the planned columns from records. To be learnt from, each must have a text."""
     if plan.check_key and (late := set().union(*records).difference(keys)):
         for row, record in enumerate(records):
             for key in [key for key in record if key in late and record[key] is not None]:
@@ -209,6 +209,8 @@ def record_cells(
         planned, every = {keys[at] for at in plan.columns}, dict.fromkeys(chain(*records))
         columns |= {str(key): _column(records, key) for key in every if key not in planned}
     cells = Cells(columns, origin)
+    if plan.kept is not None:  # Every row is answered, so a text that is absent is empty.
+        return cells
     is_bad = np.zeros(len(records), bool)
     for at in filter(plan.is_text, plan.columns):
         for row in [row for row, record in enumerate(records) if keys[at] not in record]:
