@@ -10,23 +10,21 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, Executor, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 
+from lexpack.encoding.interned import take_rows
 from lexpack.models.calibration import NEVER
 from lexpack.models.linear.features import KIND_SHIFT, TOKEN
 from lexpack.models.linear.problem import SURE, Counts, Problem
 from lexpack.models.linear.svm import separate
-from lexpack.models.linear.weights import Triples, Weights, half_rounded
+from lexpack.models.linear.weights import Triples, Weights, dense_scores, half_rounded
 from lexpack.models.model import Task
 from lexpack.runtime.buffers import Array, pooled
 from lexpack.runtime.jit import LANES, float_kernel, kernel, prefetch
 from lexpack.runtime.progress import track
 from lexpack.runtime.threads import cores, map_ordered
-
-T = TypeVar("T")
 
 _MOST_THREADS = 8  # Each holds 64 bytes for every feature and 80 for every row.
 _MANY_LABELS = 1000
@@ -157,44 +155,60 @@ def _strongest(weights: Array, values: Array, lanes: int, most: int) -> Triples:
     return Triples(features, labels, half_rounded(kept))
 
 
-def _fit_one(
-    problem: Problem, *, settings: Settings, pool: Executor, on_pass: Callable[[], None]
-) -> Weights:
-    """Fit each group of `LANES` labels as a task of its own, so any pool gives the same weights."""
-    classes = problem.classes
-    counts = problem.counts() if classes <= LANES else None  # Those of more take too much memory.
-    every_value = _feature_values(problem, settings.buckets, counts)
-    every_square = every_value * every_value
-    smoothing = (_BAYES_SMOOTHING * classes * problem.shares()).astype(np.float32)
-    rivals = None
-    if classes > _MANY_LABELS:
-        from lexpack.models.linear.rivals import Rivals  # SciPy is slow to import.
+class _Fit:
+    """One fit. Each group of `LANES` labels is a task of its own, so any pool gives one result."""
 
-        rivals = Rivals(problem, every_square)
+    def __init__(
+        self, problem: Problem, settings: Settings, pool: Executor, on_pass: Callable[[], None]
+    ) -> None:
+        self._problem, self._settings, self._pool, self._on_pass = problem, settings, pool, on_pass
+        # The counts of more labels would take too much memory to keep.
+        self._counts = problem.counts() if problem.classes <= LANES else None
+        self._values = _feature_values(problem, settings.buckets, self._counts)
+        self._smoothing = (_BAYES_SMOOTHING * problem.classes * problem.shares()).astype(np.float32)
+        self._rivals = None
+        if problem.classes > _MANY_LABELS:
+            from lexpack.models.linear.rivals import Rivals  # SciPy is slow to import.
 
-    def orders(rows: Array) -> Iterator[Array]:
-        generator = np.random.default_rng(settings.seed)
-        for _ in range(settings.passes):
-            yield generator.permutation(rows)
-            on_pass()
+            self._rivals = Rivals(problem, np.square(self._values))
 
-    def fit_group(first: int) -> tuple[Triples, Array]:
-        group, values = problem.of_labels(first, LANES), every_value
-        if rivals:
-            group, used = rivals.narrowed(group, settings.seed + first)
+    def weights(self) -> Weights:
+        groups = map_ordered(self._pool, self._sparse, range(0, self._problem.classes, LANES))
+        parts, intercepts = zip(*groups, strict=True)
+        return Weights.of(np.square(self._values), parts, np.concatenate(intercepts))
+
+    def scores(self, rows: Array) -> Array:
+        """Score some rows. With few labels, the solver's own array can do that as it is."""
+        entries = take_rows(self._problem.entries, rows)
+        if self._problem.classes >= LANES:
+            return self.weights().scores(entries)
+        return dense_scores(entries, *self._dense(self._problem, self._values, 0))
+
+    def _sparse(self, first: int) -> tuple[Triples, Array]:
+        group, values = self._problem.of_labels(first, LANES), self._values
+        if self._rivals:
+            group, used = self._rivals.narrowed(group, self._settings.seed + first)
             values = values[used]
-        weights, intercepts = separate(group, values * values, settings.cost, orders(group.rows))
-        if settings.bayes:
-            _add_bayes(
-                *(counts or group.counts()), smoothing[first:], settings.bayes * values, weights
-            )
-        intercepts[np.diff(group.positives.offsets) == 0] = NEVER
-        kept = _strongest(weights, values, group.classes, _MOST_WEIGHTS * group.classes // classes)
-        features = used[kept.features] if rivals else kept.features
+        weights, intercepts = self._dense(group, values, first)
+        most = _MOST_WEIGHTS * group.classes // self._problem.classes
+        kept = _strongest(weights, values, group.classes, most)
+        features = used[kept.features] if self._rivals else kept.features
         return Triples(features, kept.labels + first, kept.weights), intercepts
 
-    parts, intercepts = zip(*map_ordered(pool, fit_group, range(0, classes, LANES)), strict=True)
-    return Weights.of(every_square, parts, np.concatenate(intercepts))
+    def _dense(self, group: Problem, values: Array, first: int) -> tuple[Array, Array]:
+        cost, bayes = self._settings.cost, self._settings.bayes
+        weights, intercepts = separate(group, np.square(values), cost, self._orders(group.rows))
+        if bayes:
+            counts = self._counts or group.counts()
+            _add_bayes(*counts, self._smoothing[first:], bayes * values, weights)
+        intercepts[np.diff(group.positives.offsets) == 0] = NEVER
+        return weights, intercepts
+
+    def _orders(self, rows: Array) -> Iterator[Array]:
+        generator = np.random.default_rng(self._settings.seed)
+        for _ in range(self._settings.passes):
+            yield generator.permutation(rows)
+            self._on_pass()
 
 
 @contextmanager
@@ -213,10 +227,8 @@ def _stopping(advance: Callable[[int], None]) -> Iterator[Callable[[], None]]:
         has_stopped.set()
 
 
-def fit_without(
-    problem: Problem, folds: list[Array], settings: Settings, use: Callable[[Weights, Array], T]
-) -> list[T]:
-    """Fit the problem without each fold of rows, and return `use(weights, fold)` for each.
+def fit_without(problem: Problem, folds: list[Array], settings: Settings) -> list[Any]:
+    """Fit without each fold of rows. Return the fold's scores, or for an empty fold the `Weights`.
 
     The fits run side by side, so that even one group of labels keeps every core busy.
     """
@@ -227,5 +239,9 @@ def fit_without(
         ThreadPoolExecutor(min(cores(), max(_MOST_THREADS // groups, 2))) as fitters,
         _stopping(advance) as on_pass,
     ):
-        fit = partial(_fit_one, settings=settings, pool=pool, on_pass=on_pass)
-        return list(fitters.map(lambda fold: use(fit(problem.without(fold)), fold), folds))
+
+        def run(fold: Array) -> Weights | Array:
+            fit = _Fit(problem.without(fold), settings, pool, on_pass)
+            return fit.scores(fold) if len(fold) else fit.weights()
+
+        return list(fitters.map(run, folds))

@@ -3,12 +3,11 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from lexpack.dataset.encoder import Encoder
-from lexpack.encoding.interned import take_rows
 from lexpack.encoding.splitter import Splitter
 from lexpack.models.arrays import checked_array, checked_offsets
 from lexpack.models.inputs import Inputs, splitter_of
@@ -66,25 +65,18 @@ class Hashed:
 
     def fit(self, folds: list[Array]) -> tuple["Ngrams", list[Array]]:
         """Learn from every row. Each fold of rows is also scored by a side fit without it."""
-
-        def use(weights: Weights, fold: Array) -> Any:
-            return self._scores(weights, fold) if len(fold) else weights
-
         none = np.zeros(0, np.int64)
-        weights, *scores = fit_without(self._problem(None), [none, *folds], self._settings, use)
+        weights, *scores = fit_without(self._problem(None), [none, *folds], self._settings)
         return Ngrams(self._task.train.encoder, self._index, weights), scores
 
     def cross_validate(self, folds: list[Array], softened: Targets | None) -> list[Array]:
         """Score each fold by a fit without it, to the task's labels or to `softened` ones."""
         settings = self._settings.for_doubtful_labels() if softened else self._settings
-        return fit_without(self._problem(softened), folds, settings, self._scores)
+        return fit_without(self._problem(softened), folds, settings)
 
     def _problem(self, targets: Targets | None) -> Problem:
         features = len(self._index.buckets)
         return Problem.of(self._entries, features, targets or self._targets, self._task.classes)
-
-    def _scores(self, weights: Weights, rows: Array) -> Array:
-        return weights.scores(take_rows(self._entries, rows))
 
 
 @dataclass(frozen=True)

@@ -83,7 +83,7 @@ def _descend(
 def separate(
     problem: Problem, squares: Array, cost: float, orders: Iterable[Array]
 ) -> tuple[Array, Array]:
-    """Return weights [features, LANES] and intercepts. Spare lanes are to be ignored.
+    """Return weights [features, LANES] and intercepts. A spare last lane holds the squares.
 
     Args:
         problem: has at most `LANES` labels.

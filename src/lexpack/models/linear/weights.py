@@ -108,6 +108,13 @@ def _score_dense(
         _finish(sums, row, square, intercepts)
 
 
+def dense_scores(rows: Ragged, dense: Array, intercepts: Array) -> Array:
+    """Return float32 [rows, labels], from weights whose last column holds the squares."""
+    sums = np.zeros((len(rows.offsets) - 1, dense.shape[1]), np.float32)
+    _score_dense(*rows, dense, intercepts, sums)
+    return sums[:, : len(intercepts)]
+
+
 class Triples(NamedTuple):
     """Weights, each with its feature and its label."""
 
@@ -150,13 +157,12 @@ class Weights:
 
         `in_bulk` allows a dense copy of up to 64 MB, which gives the very same sums sooner.
         """
-        sums = np.zeros((len(rows.offsets) - 1, self._width), np.float32)
         if in_bulk and self._dense is not None:
-            _score_dense(*rows, self._dense, self.intercepts, sums)
-        else:
-            sparse = self.squares, self.starts, self.labels, self.values
-            _score_sparse(*rows, *sparse, self.intercepts, sums)
-        return sums[:, : len(self.intercepts)]
+            return dense_scores(rows, self._dense, self.intercepts)
+        sums = np.zeros((len(rows.offsets) - 1, len(self.intercepts)), np.float32)
+        sparse = self.squares, self.starts, self.labels, self.values
+        _score_sparse(*rows, *sparse, self.intercepts, sums)
+        return sums
 
     def terms(self, entries: Array, label: int) -> Array:
         """Return what each entry of one row adds to a label's score."""
