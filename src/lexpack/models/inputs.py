@@ -126,7 +126,7 @@ class Inputs:
 
 @lru_cache(maxsize=2)
 def _spellings(encoder: Encoder) -> Ragged:
-    """Return the bytes of each id. The tokens that open and close rows, have none."""
+    """Return the bytes of each id. The tokens that open and close rows have none."""
     column = encoder.columns[0]
     lexicon = encoder.vocab[column.namespace]
     tokens = list(lexicon.tokens)

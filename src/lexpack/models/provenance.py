@@ -20,7 +20,7 @@ Splits = Mapping[str, Corpus]
 
 MOST_SEEN_UNWARNED = 0.25
 
-_HELD_OUT = ("dev", "test")
+HELD_OUT = ("dev", "test")
 # So few that about a fifth of all other texts match too. So it cannot identify one row.
 _FILTER_BITS_A_ROW = 4
 
@@ -38,13 +38,13 @@ def _reading_of(splits: Splits) -> Reading:
 def division_of(splits: Splits) -> dict[str, Any]:
     """Return the options by which rows were held out of `train`: `dev`, `test` and `seed`."""
     reading = _reading_of(splits)
-    shares = {name: reading[name] for name in _HELD_OUT if reading.get(name)}
+    shares = {name: reading[name] for name in HELD_OUT if reading.get(name)}
     return shares and {**shares, "seed": reading.get("seed", 0)}
 
 
 def _pool_of(splits: Splits, name: str) -> list[str]:
     """Return the splits that were made from the same rows as this one, by holding some out."""
-    divided = ["train", *(each for each in _HELD_OUT if each in division_of(splits))]
+    divided = ["train", *(each for each in HELD_OUT if each in division_of(splits))]
     return divided if name in divided else [name]
 
 

@@ -17,12 +17,11 @@ from lexpack.models.folds import corpus_keys, text_keys
 from lexpack.models.inputs import Inputs
 from lexpack.models.model import Lessons, Targets, Task, lexicon_of
 from lexpack.models.predictor import Predictor
-from lexpack.models.provenance import MOST_SEEN_UNWARNED, Splits
+from lexpack.models.provenance import HELD_OUT, MOST_SEEN_UNWARNED, Splits
 from lexpack.models.tables import TextSource
 from lexpack.runtime.buffers import Array, number_array, strings_of
 from lexpack.runtime.progress import log, track
 
-_HELD_OUT = ("dev", "test")
 _LEAST_PROBABILITY = 0.02  # Smaller ones teach nothing, and would make the targets dense.
 _TEXTS_AT_ONCE = 1 << 14
 
@@ -94,7 +93,7 @@ def _new_texts(source: Any, encoder: Encoder, splits: Splits) -> pa.Array:
     """Read the unlabelled texts, and leave out repeats, blanks and the texts of `splits`."""
     blocks, taken = [], [text_keys(Inputs(encoder, strings_of([""])))]
     for split, block in _read(source, encoder):
-        if split in _HELD_OUT:
+        if split in HELD_OUT:
             taken.append(text_keys(Inputs(encoder, block)))
         else:
             blocks.append(block)
@@ -103,7 +102,7 @@ def _new_texts(source: Any, encoder: Encoder, splits: Splits) -> pa.Array:
     taken += map(corpus_keys, splits.values())
     is_taken = np.isin(keys, np.concatenate(taken))
     # A built dataset cannot spell its unknown tokens, so its rows are also compared as ids.
-    if built := [splits[e] for e in _HELD_OUT if e in splits and splits[e].originals is None]:
+    if built := [splits[e] for e in HELD_OUT if e in splits and splits[e].originals is None]:
         spelled = np.concatenate([keys[:0], *_keys_of_ids(texts, encoder)])
         is_taken |= np.isin(spelled, np.concatenate(list(map(corpus_keys, built))))
     firsts = np.sort(np.unique(keys, return_index=True)[1])
