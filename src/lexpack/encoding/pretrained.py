@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from lexpack.encoding.interned import IdMap, Interned, compact, translate
-from lexpack.encoding.wordpiece import WordPiece, is_standard
+from lexpack.encoding.interned import IdMap, Interned, compact, take_rows, translate
+from lexpack.encoding.subwords.compiled import compiled_form
 from lexpack.errors import InputError, option, require
-from lexpack.runtime.buffers import Array, Ragged, offsets_from
+from lexpack.runtime.buffers import Array, Ragged, offsets_from, stacked, string_bytes
+from lexpack.runtime.spans import gather
 from lexpack.sources.values import is_list
 from lexpack.storage.manifest import checksum
 from lexpack.vocab.lexicon import Lexicon
@@ -32,7 +33,7 @@ class Pretrained:
         lexicon: every token, with the library's ids.
         head: the ids that open every row, such as that of `[CLS]`.
         tail: the ids that close it.
-        wordpiece: the compiled form, if this is BERT's usual pipeline.
+        compiled: the compiled form, or None if only the library can run this pipeline.
     """
 
     name = "hf"
@@ -57,7 +58,7 @@ class Pretrained:
         self.checksum = checksum(self.definition.encode())
         self.lexicon = _lexicon(ids, definition, ids.get(pad_token))
         self.head, self.tail = self._template()
-        self.wordpiece = WordPiece(definition, self.lexicon) if is_standard(definition) else None
+        self.compiled = compiled_form(definition, self.lexicon)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return from_json, (self.definition,)
@@ -71,8 +72,8 @@ class Pretrained:
             import pyarrow.compute as pc
 
             texts = pc.binary_join(texts, pa.scalar(" ", texts.type.value_type))
-        if self.wordpiece is not None:
-            return self.wordpiece.splitter.split(texts)
+        if self.compiled is not None:
+            return self.compiled.splitter.split(texts)
         ids, offsets = self._encode(texts.to_pylist())
         return Interned(compact(ids, len(self.lexicon)), offsets, self.lexicon.strings)
 
@@ -81,9 +82,16 @@ class Pretrained:
 
     def table(self, types: pa.Array) -> IdMap:
         """Return the ids of the distinct pieces that `tokenize` gave."""
-        if self.wordpiece is not None:
-            return self.wordpiece.encode(types, self._encode)
-        return np.arange(len(types), dtype=np.uint32)
+        if self.compiled is None:
+            return np.arange(len(types), dtype=np.uint32)
+        ids, others = self.compiled.encode(types)
+        if not len(others):
+            return ids
+        data, bounds = string_bytes(types)
+        asked = self._encode(gather(data, bounds[others], bounds[others + 1]).to_pylist())
+        order = np.arange(len(types))
+        order[others] = len(types) + np.arange(len(others))
+        return take_rows(stacked(ids, asked), order)
 
     def encode(self, texts: pa.Array, *, with_specials: bool = False) -> Ragged:
         """Return the uint32 ids of each text."""

@@ -14,8 +14,8 @@ from lexpack.encoding.characters import case_table, lower_span
 from lexpack.encoding.columns import Numberer
 from lexpack.encoding.pretrained import Pretrained
 from lexpack.encoding.splitter import split_span
+from lexpack.encoding.subwords.wordpiece import WordPiece, match_span
 from lexpack.encoding.tokenizers import RULE_TOKENIZERS, Tokenizer
-from lexpack.encoding.wordpiece import match_span
 from lexpack.runtime.buffers import Array
 from lexpack.runtime.interner import find_span
 from lexpack.runtime.jit import WINDOW, inline, kernel, specialised
@@ -36,9 +36,9 @@ def single_encoder(numberer: Numberer) -> Single:
     encode: Callable[..., int]
     fixed: tuple[Any, ...]
     otherwise: Single = tokenizer.ids if isinstance(tokenizer, Pretrained) else lambda text: None
-    if isinstance(tokenizer, Pretrained) and tokenizer.wordpiece is not None:
+    if isinstance(tokenizer, Pretrained) and isinstance(tokenizer.compiled, WordPiece):
         encode = _encode_wordpiece
-        fixed = (around, *tokenizer.wordpiece.splitter.rules, *tokenizer.wordpiece.model[1:])
+        fixed = (around, *tokenizer.compiled.splitter.rules, *tokenizer.compiled.model[1:])
     elif isinstance(tokenizer, Tokenizer) and tokenizer.name in RULE_TOKENIZERS:
         cases = case_table(tokenizer.characters) if tokenizer.lowercase else None
         encode = _encode_tokens

@@ -1,7 +1,7 @@
 """Splitting UTF-8 into tokens: by a table of what each character does, or into code points."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from itertools import pairwise
 from typing import Any
 
@@ -42,26 +42,12 @@ class Splitter:
         self.roles = roles
         ordered = sorted(map(str.encode, literals), key=len, reverse=True)
         packed = b"".join(bytes([len(each)]) + each for each in ordered)
-        self.rules = roles, _joining_ranges(roles), np.frombuffer(packed, np.uint8)
+        joining = byte_ranges(roles[:128] & _BREAKS == 0)
+        self.rules = roles, joining, np.frombuffer(packed, np.uint8)
 
     def split(self, texts: pa.Array) -> Interned:
         """Tokenize and intern an Arrow array of valid strings, in one pass over its bytes."""
-        data, bounds = string_bytes(texts)
-        marks = np.searchsorted(bounds, np.arange(bounds[0], bounds[-1], _STRETCH))
-        rows = sorted({0, *marks.tolist(), len(texts)})
-        longest = int(np.diff(bounds[rows]).max(initial=0))
-        starts, ends = pooled(2 * longest + 2, np.int64).reshape(2, -1)
-        ids = pooled(int(bounds[-1] - bounds[0]), np.uint32)
-        offsets = np.zeros(len(bounds), np.int64)
-        interner = Interner(min(len(ids) // 2, 2**14))
-        for first, last in pairwise(rows):
-            stretch = slice(first, last + 1)
-            _split_rows(data, bounds[stretch], *self.rules, starts, ends, offsets[stretch])
-            out = ids[offsets[first] : offsets[last]]
-            interner.add(data, starts[: len(out)], ends[: len(out)], out)
-            if first == 0:
-                interner.reserve(int(len(interner) * (len(rows) - 1) ** _HEAPS_EXPONENT))
-        return Interned(compact(ids[: offsets[-1]], len(interner)), offsets, interner.strings())
+        return intern_spans(texts, _split_rows, self.rules)
 
     def spans(self, texts: Ragged) -> tuple[Array, Array, Array]:
         """Return where each token of some rows of UTF-8 starts and ends, and each row's offset."""
@@ -73,12 +59,49 @@ class Splitter:
         return starts, ends, offsets
 
 
-def _joining_ranges(roles: Array) -> Array:
-    """Return the first and last byte of three runs of ASCII that never end a word."""
-    runs = re.finditer(b"\0+", (roles[:128] & _BREAKS).tobytes())
+def intern_spans(
+    texts: pa.Array, split_rows: Callable[..., None], rules: Iterable[Any]
+) -> Interned:
+    """Intern the spans that a kernel such as `_split_rows` finds, given its `rules`."""
+    data, bounds = string_bytes(texts)
+    marks = np.searchsorted(bounds, np.arange(bounds[0], bounds[-1], _STRETCH))
+    rows = sorted({0, *marks.tolist(), len(texts)})
+    longest = int(np.diff(bounds[rows]).max(initial=0))
+    starts, ends = pooled(2 * longest + 2, np.int64).reshape(2, -1)
+    ids = pooled(int(bounds[-1] - bounds[0]), np.uint32)
+    offsets = np.zeros(len(bounds), np.int64)
+    interner = Interner(min(len(ids) // 2, 2**14))
+    for first, last in pairwise(rows):
+        stretch = slice(first, last + 1)
+        split_rows(data, bounds[stretch], *rules, starts, ends, offsets[stretch])
+        out = ids[offsets[first] : offsets[last]]
+        interner.add(data, starts[: len(out)], ends[: len(out)], out)
+        if first == 0:
+            interner.reserve(int(len(interner) * (len(rows) - 1) ** _HEAPS_EXPONENT))
+    return Interned(compact(ids[: offsets[-1]], len(interner)), offsets, interner.strings())
+
+
+def byte_ranges(is_chosen: Array) -> Array:
+    """Return the first and last byte of the three longest runs in a mask of the ASCII bytes."""
+    runs = re.finditer(b"\1+", is_chosen.tobytes())
     longest = sorted(runs, key=lambda run: -len(run[0]))[:3]
     ranges = [(run.start(), run.end() - 1) for run in longest] + [(0xFF, 0xFF)] * 3
     return np.array(ranges[:3], np.uint8).ravel()
+
+
+@inline
+def in_ranges(data: Any, base: int, ranges: Any) -> Any:
+    """Return a bit for each byte of the window at `base` that is in one of `byte_ranges`."""
+    bits = np.uint64(0)
+    for run in range(0, 6, 2):
+        bits |= bytes_between(data, base, ranges[run], ranges[run + 1])
+    return bits
+
+
+@inline
+def within(base: int, end: int) -> Any:
+    """Return a bit for each byte of the window at `base` that is before `end`."""
+    return _ALL_BITS >> np.uint64(max(base + WINDOW - end, 0))
 
 
 @inline
@@ -117,10 +140,8 @@ def split_span(
     """
     word = begin
     for base in range(begin, end, WINDOW):
-        passed = bytes_between(data, base, 0x80, 0xBF)
-        for run in range(0, 6, 2):
-            passed |= bytes_between(data, base, joining[run], joining[run + 1])
-        left = ~passed & (_ALL_BITS >> np.uint64(max(base + WINDOW - end, 0)))
+        passed = bytes_between(data, base, 0x80, 0xBF) | in_ranges(data, base, joining)
+        left = ~passed & within(base, end)
         while left:
             position = base + trailing_zeros(left)
             left &= left - np.uint64(1)

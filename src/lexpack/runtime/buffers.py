@@ -46,6 +46,12 @@ def offsets_from(lengths: Array) -> Array:
     return offsets
 
 
+def stacked(first: Ragged, second: Ragged) -> Ragged:
+    """Return the rows of `first` and then those of `second`. Both have offsets from 0."""
+    offsets = np.concatenate([first.offsets[:-1], second.offsets + len(first.values)])
+    return Ragged(np.concatenate([first.values, second.values]), offsets)
+
+
 def joined_ranges(firsts: Array, stops: Array) -> Array:
     """Join ranges end to end: the firsts [5, 0] and the stops [7, 1] give [5, 6, 0]."""
     offsets = offsets_from(stops - firsts)

@@ -66,6 +66,14 @@ def code_point_at(data: Any, position: int) -> tuple[Any, int]:
 
 
 @inline
+def start_of_character(data: Any, position: int) -> int:
+    """Return where the character of valid UTF-8 that has the byte at `position` begins."""
+    while data[np.uint64(position)] >> 6 == 2:
+        position -= 1
+    return position
+
+
+@inline
 def append_code_point(code: int, out: Any, used: int) -> int:
     """Write a code point as UTF-8 at `out[used:]`, and return where it ends."""
     if code < 0x80:

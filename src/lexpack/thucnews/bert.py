@@ -72,7 +72,7 @@ def _by_pieces(tokenizer: Any, texts: pa.Array) -> tuple[Interned, IdMap] | None
     except Exception:  # The library raises nothing more specific for a part written in Python.
         return None
     pretrained = from_json(definition)
-    if pretrained.wordpiece is None:
+    if pretrained.compiled is None:
         return None
     pieces = pretrained.tokenize(texts)
     return pieces, pretrained.table(pieces.types)

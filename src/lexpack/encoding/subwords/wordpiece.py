@@ -6,20 +6,19 @@ no more than lower-case its ASCII. Plain pieces are matched here. The others are
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from lexpack.encoding.characters import character_table
-from lexpack.encoding.interned import take_rows
 from lexpack.encoding.splitter import ALONE, MAY_OPEN_LITERAL, SEPARATOR, Splitter
+from lexpack.encoding.subwords.steps import added_tokens
 from lexpack.runtime.buffers import Array, Ragged, offsets_from, string_bytes
 from lexpack.runtime.interner import find_span
 from lexpack.runtime.jit import inline, kernel
 from lexpack.runtime.spans import code_point_at
-from lexpack.runtime.threads import in_parallel
 from lexpack.vocab.lexicon import Lexicon
 
 _PLAIN = 8
@@ -36,11 +35,9 @@ _ROLES = (
 _BRACKETED = re.compile(r"[\[<][!-~]{1,200}[\]>]")
 _HASH = ord("#")
 LONGEST_WORD = 100
-_PIECES_PER_TASK = 8192
 
 
-def is_standard(definition: dict[str, Any]) -> bool:
-    """Tell whether a `tokenizer.json` describes exactly the pipeline that this module knows."""
+def _is_standard(definition: Mapping[str, Any]) -> bool:
     model, normalizer = definition["model"], definition.get("normalizer") or {}
     return bool(
         model.get("type", "WordPiece") == "WordPiece"
@@ -51,55 +48,35 @@ def is_standard(definition: dict[str, Any]) -> bool:
         and normalizer["clean_text"]
         and normalizer["handle_chinese_chars"]
         and definition.get("pre_tokenizer") == {"type": "BertPreTokenizer"}
-        and not definition.get("piece_normalizer")
         and all(
-            _BRACKETED.fullmatch(token["content"])
-            and not (token["normalized"] or token["single_word"])
-            for token in definition.get("added_tokens", ())
+            _BRACKETED.fullmatch(token["content"]) and not token["normalized"]
+            for token in added_tokens(definition)
         )
     )
 
 
 class WordPiece:
-    """The compiled form of a tokenizer that `is_standard`."""
+    """The compiled form of BERT's tokenizer. Make one with `of`."""
 
-    def __init__(self, definition: dict[str, Any], lexicon: Lexicon) -> None:
-        added = (token["content"] for token in definition.get("added_tokens", ()))
+    @classmethod
+    def of(cls, definition: Mapping[str, Any], lexicon: Lexicon) -> "WordPiece | None":
+        """Return None unless a `tokenizer.json` describes exactly BERT's usual pipeline."""
+        return cls(definition, lexicon) if _is_standard(definition) else None
+
+    def __init__(self, definition: Mapping[str, Any], lexicon: Lexicon) -> None:
+        added = (token["content"] for token in added_tokens(definition))
         self.splitter = Splitter(character_table(*_ROLES), added)
         lowercase = bool(definition["normalizer"]["lowercase"])
         unk_id = int(definition["model"]["vocab"][definition["model"]["unk_token"]])
         self.model = (self.splitter.roles, lowercase, unk_id, *lexicon.interner.table)
 
-    def encode(self, pieces: pa.Array, library: Callable[[list[str]], Ragged]) -> Ragged:
-        """Return the ids of each piece, asking `library` for those that are not plain."""
+    def encode(self, pieces: pa.Array) -> tuple[Ragged, Array]:
+        """Return the ids of each piece, and the positions of those that are not plain."""
         data, bounds = string_bytes(pieces)
-        lengths = np.empty(len(pieces), np.int64)
-
-        def match(first: int) -> Array:
-            part = bounds[first : first + _PIECES_PER_TASK + 1]
-            ids, word = (
-                np.empty(part[-1] - part[0], np.uint32),
-                np.empty(2 * LONGEST_WORD, np.uint8),
-            )
-            return ids[: _match_all(data, part, *self.model, word, ids, lengths[first:])]
-
-        if len(pieces) <= _PIECES_PER_TASK:
-            ids = match(0)
-        else:
-            ids = np.concatenate(list(in_parallel(match, range(0, len(pieces), _PIECES_PER_TASK))))
-        others = np.flatnonzero(lengths < 0)
-        lengths[others] = 0
-        if not len(others):
-            return Ragged(ids, offsets_from(lengths))
-        spans = zip(bounds[others].tolist(), bounds[others + 1].tolist(), strict=True)
-        asked = library([str(data.data[start:end], "utf-8") for start, end in spans])
-        both = Ragged(
-            np.concatenate([ids, asked.values]),
-            offsets_from(np.concatenate([lengths, np.diff(asked.offsets)])),
-        )
-        order = np.arange(len(pieces), dtype=np.uint32)
-        order[others] = len(pieces) + np.arange(len(others))
-        return take_rows(both, order)
+        ids, lengths = np.empty(bounds[-1] - bounds[0], np.uint32), np.empty(len(pieces), np.int64)
+        word = np.empty(2 * LONGEST_WORD, np.uint8)
+        used = _match_all(data, bounds, *self.model, word, ids, lengths)
+        return Ragged(ids[:used], offsets_from(lengths.clip(0))), np.flatnonzero(lengths < 0)
 
 
 @inline

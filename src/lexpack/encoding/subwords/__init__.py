@@ -1,0 +1,1 @@
+"""Compiled forms of Hugging Face tokenizers: WordPiece, byte-level BPE and Unigram."""

@@ -1,0 +1,24 @@
+"""Reading the parts of a `tokenizer.json`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+
+def steps_of(definition: Mapping[str, Any], stage: str) -> list[Mapping[str, Any]]:
+    """Return the steps of the `normalizer` or the `pre_tokenizer`, with sequences flattened."""
+    return _flattened(definition.get(stage))
+
+
+def _flattened(step: Mapping[str, Any] | None) -> list[Mapping[str, Any]]:
+    if step is None or step["type"] != "Sequence":
+        return [] if step is None else [step]
+    inner = step.get("normalizers") or step.get("pretokenizers") or ()
+    return [each for part in inner for each in _flattened(part)]
+
+
+def added_tokens(
+    definition: Mapping[str, Any], *, normalized: bool | None = None
+) -> list[Mapping[str, Any]]:
+    """Return the added tokens: all, or those that are looked for before or after normalising."""
+    listed = definition.get("added_tokens", ())
+    return [each for each in listed if normalized in (None, each["normalized"])]
