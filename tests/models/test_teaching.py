@@ -59,6 +59,19 @@ def test_held_out_splits_of_the_unlabelled_source_are_left_out(teacher):
     assert Classifier.train(FEW, teacher=teacher, unlabelled=source).summary["taught"] == 50
 
 
+@pytest.mark.parametrize("column", ["split", "part"])
+def test_held_out_rows_of_an_unlabelled_table_are_left_out(teacher, tmp_path, column):
+    few, more = tmp_path / "few.csv", tmp_path / "more.csv"
+    few.write_text(f"text,label,{column}\n" + "".join(f"{a},{b},train\n" for a, b in FEW))
+    parts = {"train": [*MORE[:50], TEST_TEXTS[0]], "test": TEST_TEXTS[:9], "val": TEST_TEXTS[9:]}
+    lines = (f"{text},{name}\n" for name, texts in parts.items() for text in texts)
+    more.write_text(f"text,{column}\n" + "".join(lines))
+    options = {} if column == "split" else {"split_column": column}
+    assert (
+        Classifier.train(few, teacher=teacher, unlabelled=more, **options).summary["taught"] == 50
+    )
+
+
 def test_a_table_gives_its_texts_and_not_its_labels(teacher, tmp_path):
     (tmp_path / "more.csv").write_text("id,text,label\n" + "".join(f"7,{e},money\n" for e in MORE))
     students = [

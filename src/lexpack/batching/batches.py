@@ -12,6 +12,7 @@ import numpy as np
 
 from lexpack.batching.finder import RowFinder
 from lexpack.batching.order import GAMMA, Epoch, Order
+from lexpack.batching.packing import Packer
 from lexpack.batching.padding import Batch, Padder, PadOptions
 from lexpack.batching.pytorch import Position, loader_worker, register_as_iterable_dataset
 from lexpack.errors import InputError, check_whole, quote
@@ -21,6 +22,8 @@ from lexpack.schema import Column
 # Rows are looked up about this many at a time, which spreads the cost of a call over many batches.
 _ROWS_AT_ONCE = 16_384
 _STATE_VERSION = 1
+# What a state means where it lacks these, as one saved by an earlier lexpack does.
+_OPTIONAL_SETTINGS = {"pack": False, "padding_side": "right"}
 _draws: dict[int, Iterator[int]] = defaultdict(itertools.count)
 
 
@@ -70,13 +73,11 @@ class Batches:
         rank: int,
         world_size: int,
     ) -> None:
-        if order.batch_size is None and order.max_tokens is None:
-            raise InputError("batch_size is None, so give max_tokens.")
         check_whole("world_size", world_size, 1)
         if seed is None and order.shuffle and world_size > 1:
             raise InputError("Shuffling on several ranks needs a seed; give them all the same one.")
         self._corpus, self._order, self._options = corpus, order, options
-        self._padder = Padder(corpus.columns, **options)
+        self._maker = self._new_maker()
         self._rank, self._world_size = _below("rank", rank, world_size), int(world_size)
         self._planned: dict[tuple[int, int], Epoch] = {}
         self._position = Position()
@@ -138,9 +139,10 @@ class Batches:
         The ranks, `device` and `include` may differ. Another corpus or setting is refused.
         """
         settings = self._settings()
-        needed = {"seed", "epoch", "cursor", *settings}
+        needed = {"seed", "epoch", "cursor", *settings} - _OPTIONAL_SETTINGS.keys()
         if not isinstance(state, Mapping) or not needed <= state.keys():
             raise InputError(f"{quote(state)} is not the state_dict of a lexpack Batches.")
+        state = {**_OPTIONAL_SETTINGS, **state}
         if state["corpus"] != settings["corpus"]:
             raise InputError("This state is from another corpus, or another build of this one.")
         changes = [
@@ -160,27 +162,35 @@ class Batches:
         return f"<Batches: {len(self):,} in epoch {self.epoch}{ranks}>"
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_padder": None, "_planned": {}}
+        return {**vars(self), "_maker": None, "_planned": {}}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         register_as_iterable_dataset(Batches)
-        self._padder = Padder(self._corpus.columns, **self._options)
+        self._maker = self._new_maker()
+
+    def _new_maker(self) -> Padder | Packer:
+        if self._order.pack and self._order.max_tokens:
+            return Packer(self._corpus.columns, self._order.max_tokens, **self._options)
+        return Padder(self._corpus.columns, **self._options)
 
     def _settings(self) -> dict[str, Any]:
         origin = {"version": _STATE_VERSION, "corpus": self._corpus.identity}
-        return {**origin, **asdict(self._order), **self._padder.settings}
+        return {**origin, **asdict(self._order), **self._maker.settings}
 
     def _widths(self) -> Array:
         """Return each row's width when padded alone; of several texts, the widest counts."""
         finder, starts = self._corpus.finder, self._corpus.finder.shards.starts
-        widths = np.full(len(self._corpus), min(self._padder.least_width, 2**31 - 1), np.int32)
+        least, texts = 0, finder.columns[:1]
+        if isinstance(self._maker, Padder):
+            least = self._maker.least_width
+            texts = tuple(column for column in finder.columns if column.kind == "tokens")
+        widths = np.full(len(self._corpus), min(least, 2**31 - 1), np.int32)
         for shard in range(len(finder.shards)):
             part = widths[starts[shard] : starts[shard + 1]]
-            for column in finder.columns:
-                if column.kind == "tokens":
-                    np.maximum(part, finder.column_ids(shard)[column.name].lengths(), out=part)
-        return np.minimum(widths, min(self._padder.limit, 2**31 - 1), out=widths)
+            for column in texts:
+                np.maximum(part, finder.column_ids(shard)[column.name].lengths(), out=part)
+        return np.minimum(widths, min(self._maker.limit, 2**31 - 1), out=widths)
 
     def _plan(self, epoch: int, seed: int | None = None) -> Epoch:
         key = (self.seed if seed is None else seed, epoch) if self._order.shuffle else (0, 0)
@@ -199,7 +209,7 @@ class Batches:
         return range(start, total if self._order.shuffle else total - self._rank, self._world_size)
 
     def _loop(self, worker: Any, epoch: int, start: int) -> Iterator[Batch]:
-        plan, position, pad = self._plan(epoch), self._position, self._padder
+        plan, position = self._plan(epoch), self._position
         total = len(plan)
         steps = self._steps(start, total)
         if worker is not None:
@@ -208,11 +218,18 @@ class Batches:
         for step in range(0, len(steps), stride):
             rounds = np.array(steps[step : step + stride])
             # A short last round hands out its own batches again.
-            rows, bounds = plan.select(rounds + self._rank % (total - rounds))
+            batches = self._made(plan, rounds + self._rank % (total - rounds))
             cursors = np.minimum(rounds + self._world_size, total).tolist()
-            found = self._corpus.finder.find(rows)
-            for batch, cursor in zip(pad(found, bounds), cursors, strict=True):
+            for batch, cursor in zip(batches, cursors, strict=True):
                 if (record := position.mapped).epoch == epoch:
                     record.cursor = cursor
                 yield batch
         self._position.finish(worker, epoch)
+
+    def _made(self, plan: Epoch, batches: Array) -> Iterator[Batch]:
+        rows, bounds = plan.select(batches)
+        found = self._corpus.finder.find(rows)
+        if isinstance(self._maker, Padder):
+            return self._maker(found, bounds)
+        assert plan.parts is not None
+        return self._maker(found, bounds, plan.parts[batches])

@@ -39,7 +39,7 @@ class ColumnIds(NamedTuple):
 
     @classmethod
     def of(cls, array: pa.Array, column: Column) -> "ColumnIds":
-        if column.kind == "label":
+        if column.is_scalar:
             return cls(numbers(array))
         if column.kind != "characters":
             return cls(*list_numbers(array))
@@ -76,7 +76,7 @@ class Found(NamedTuple):
 
     Attributes:
         rows: their positions.
-        spans: their spans in each column or, in a column of single labels, those labels.
+        spans: their spans in each column or, in a column of one number a row, those numbers.
         refuse: raises the error for a column in which an id was found to be too high.
     """
 
@@ -128,7 +128,7 @@ def _find_labels(
 
 
 def _spans(column: Column, layouts: Array, starts: Array, rows: Array, shards: Array) -> Array:
-    if column.kind == "label":
+    if column.is_scalar:
         labels = np.empty(len(rows), np.int64)
         _find_labels(layouts, starts, rows, shards, narrowest(column.size), labels)
         return labels
@@ -200,11 +200,14 @@ class RowFinder:
         column_ids = {
             each.name: ColumnIds.of(batch.column(each.name), each) for each in self.columns
         }
-        margins = {each.name: each.head + each.tail for each in self.columns}
+        margins = {each.name: each.fixed for each in self.columns}
         for column in self.columns:
             own, fits = column_ids[column.name], True
             if column.kind == "tokens" and margins[column.name]:
                 fits = not (own.lengths() < margins[column.name]).any()
+            elif column.kind == "pair":
+                text = str(column.follows)
+                fits = not (own.ids > column_ids[text].lengths() - margins[text]).any()
             elif column.follows is not None:
                 untagged = margins[column.follows] if column.kind == "tags" else 0
                 fits = np.array_equal(

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from lexpack.batching.finder import ColumnIds
-from lexpack.batching.padding import NO_TAG
+from lexpack.batching.kernels import NO_TAG
+from lexpack.batching.pairs import first_text_length, token_types
 from lexpack.errors import InputError
 from lexpack.runtime.buffers import Array, narrowest, offsets_from
 from lexpack.schema import Column
@@ -18,9 +19,12 @@ Reader = Callable[[int], Any]
 _INT64 = np.dtype(np.int64)
 
 
-def reader_of(column_ids: ColumnIds, column: Column, text: Column) -> Reader:
+def reader_of(shard: Mapping[str, ColumnIds], column: Column, text: Column) -> Reader:
     """Return a function that copies one row's value. `text` is the column that `column` follows."""
-    ids, offsets, token_offsets = column_ids
+    ids, offsets, token_offsets = shard[column.name]
+    if column.kind == "pair":
+        lengths = shard[text.name].lengths()
+        return lambda row: token_types(column, text, ids.item(row), lengths.item(row))
     if offsets is None:
         return ids.item
     ends = offsets.data  # A memoryview gives Python ints several times faster than an array.
@@ -29,7 +33,8 @@ def reader_of(column_ids: ColumnIds, column: Column, text: Column) -> Reader:
         return ids[ends[row] : ends[row + 1]].astype(_INT64)
 
     def tags(row: int) -> Array:
-        return np.concatenate([opening, ids[ends[row] : ends[row + 1]], closing])
+        own = np.concatenate([opening, ids[ends[row] : ends[row + 1]], closing])
+        return np.where(own == column.pad_id, NO_TAG, own) if column.pad_id else own
 
     def characters(row: int) -> list[Array]:
         assert token_offsets is not None
@@ -52,13 +57,15 @@ def columns_of_items(
         )
     column_ids = {}
     for name, column in columns.items():
-        if name not in items[0]:
+        if column.kind == "pair" and column.follows in items[0]:
+            column_ids[column] = _first_lengths(items, column, columns[str(column.follows)])
+        if column.kind == "pair" or name not in items[0]:
             continue
         try:
             values = [item[name] for item in items]
         except KeyError:
             raise InputError(f"Every row needs {name}, since the first has it.") from None
-        margin = column.head + column.tail
+        margin = column.fixed
         if column.kind == "tokens" and margin and min(map(len, values)) < margin:
             raise InputError(f"Every row of {name} needs its {margin} start and end tokens.")
         if column.follows is not None:
@@ -67,10 +74,22 @@ def columns_of_items(
             if column.kind == "tags":
                 text = columns[column.follows]
                 values = [tags[text.head : len(tags) - text.tail] for tags in values]
+                if column.pad_id:
+                    values = [np.where(np.equal(e, NO_TAG), column.pad_id, e) for e in values]
         column_ids[column] = _joined(values, column)
     if not column_ids:
         raise InputError(f"The rows have none of this corpus's columns: {', '.join(columns)}.")
     return column_ids
+
+
+def _first_lengths(items: Sequence[Item], pair: Column, text: Column) -> ColumnIds:
+    lengths = []
+    for item in items:
+        types = np.asarray(item[pair.name]) if pair.name in item else None
+        lengths.append(first_text_length(pair, text, np.asarray(item[text.name]), types))
+    if None in lengths:
+        raise InputError(f"Each row's {text.name} and {pair.name} must keep the form of a pair.")
+    return ColumnIds(np.array(lengths, narrowest(pair.size)))
 
 
 def _joined(values: list[Any], column: Column) -> ColumnIds:

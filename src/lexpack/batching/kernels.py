@@ -16,6 +16,8 @@ from lexpack.batching.finder import ADDRESS, BASE, LENGTH, ROOM
 from lexpack.runtime.buffers import Array
 from lexpack.runtime.jit import array_at, inline, kernel, prefetch
 
+# What torch's and Hugging Face's losses ignore.
+NO_TAG = -100
 _ROWS_AHEAD = 8
 
 MOST_BUCKETS = 2**32
@@ -25,7 +27,8 @@ _HALF = np.uint64(32)
 
 
 @inline
-def _source(position: int, front: int, skipped: int) -> int:
+def source_position(position: int, front: int, skipped: int) -> int:
+    """Return where a token was before truncation left out `skipped` tokens after `front`."""
     return position if position < front else position + skipped
 
 
@@ -78,11 +81,24 @@ def fill_tags(
         tags = array_at(spans[first + row, ADDRESS], spans[first + row, LENGTH], dtype)
         kept = min(len(tags), out.shape[1] - head - tail)
         for position in range(kept):
-            tag = tags[_source(position, front - head, len(tags) - kept)]
+            tag = tags[source_position(position, front - head, len(tags) - kept)]
             if tag >= size:
                 return False
             out[row, head + position] = tag
     return True
+
+
+@kernel
+def shift_right(cells: Array, lengths: Array, depth: int) -> None:
+    """Move each row's padding to its left: [5, 6, 0] with the length 2 gives [0, 5, 6].
+
+    A token takes `depth` cells.
+    """
+    width = cells.shape[1]
+    for row in range(len(cells)):
+        shift, padding = width - lengths[row] * depth, cells[row, width - 1]
+        for place in range(width - 1, -1, -1):
+            cells[row, place] = cells[row, place - shift] if place >= shift else padding
 
 
 @kernel
@@ -94,7 +110,7 @@ def longest_token(spans: Array, first: int, count: int, front: int, width: int) 
         offsets = array_at(spans[index, ADDRESS], length + 1, np.int32)
         kept = min(length, width)
         for position in range(kept):
-            token = _source(position, front, length - kept)
+            token = source_position(position, front, length - kept)
             most = max(most, offsets[token + 1] - offsets[token])
     return most
 
@@ -113,7 +129,7 @@ def fill_characters(
         ids = array_at(spans[first + row, BASE], offsets[length], dtype)
         kept = min(length, out.shape[1])
         for position in range(kept):
-            token = _source(position, front, length - kept)
+            token = source_position(position, front, length - kept)
             for place in range(min(offsets[token + 1] - offsets[token], out.shape[2])):
                 character = ids[np.uint64(offsets[token] + place)]
                 if character >= size:

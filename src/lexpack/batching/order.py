@@ -6,12 +6,14 @@ generator, whose streams may change between versions: saved positions depend on 
 
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from lexpack.runtime.buffers import Array, narrowest, offsets_from
+from lexpack.batching.bins import pack_rows
+from lexpack.errors import InputError
+from lexpack.runtime.buffers import Array, joined_ranges, narrowest, offsets_from
 from lexpack.runtime.jit import kernel
 from lexpack.runtime.spans import mix
 
@@ -19,6 +21,7 @@ from lexpack.runtime.spans import mix
 _POOL_BATCHES = 100
 _POOL_ROWS = 16_384
 GAMMA = np.uint64(0x9E3779B97F4A7C15)  # SplitMix64's step. It is odd, so no state recurs.
+LAST_PART = -1
 
 
 @kernel
@@ -56,11 +59,16 @@ def _find_batch_ends(
 
 @dataclass(frozen=True)
 class Epoch:
-    """An epoch. Group `g` is `rows[bounds[g]:bounds[g + 1]]`; batch `b` is group `groups[b]`."""
+    """An epoch. Group `g` is `rows[bounds[g]:bounds[g + 1]]`; batch `b` is group `groups[b]`.
+
+    When packing, a row is split into parts of a whole budget, and a last one. Batch `b` then has the
+    part `parts[b]` of its one row, or the `LAST_PART` of each of its rows.
+    """
 
     rows: Array
     bounds: Array
     groups: Array
+    parts: Array | None = None
 
     def __len__(self) -> int:
         return len(self.groups)
@@ -82,6 +90,16 @@ class Order:
     bucket: bool
     max_tokens: int | None
     drop_last: bool
+    pack: bool = False
+
+    def __post_init__(self) -> None:
+        if self.pack and (self.max_tokens is None or self.batch_size is not None or self.bucket):
+            raise InputError(
+                "pack fills each batch by tokens alone, as in batches(None, max_tokens=2048, "
+                "pack=True). Give max_tokens, None as batch_size, and no bucket."
+            )
+        if self.batch_size is None and self.max_tokens is None:
+            raise InputError("batch_size is None, so give max_tokens.")
 
     def count(self, size: int) -> int | None:
         """Return the number of batches of `size` rows, or None if only a plan can tell."""
@@ -95,6 +113,10 @@ class Order:
         Below 2**32 rows it takes 4 bytes a row and 8 a batch, and `widths()` while it runs.
         """
         rows = self._arranged(size, seed, 2 * epoch)
+        if self.pack:
+            packed, parts = self._packed(rows, widths())
+            order = self._arranged(len(packed), seed, 2 * epoch + 1)
+            return replace(packed, groups=packed.groups[order], parts=parts[order])
         rows, bounds = self._grouped(rows, widths)
         if self.bucket:
             return Epoch(rows, bounds, self._arranged(len(bounds) - 1, seed, 2 * epoch + 1))
@@ -129,6 +151,28 @@ class Order:
             if len(last) < min(most_rows, most_tokens // int(last.max())):
                 bounds = bounds[:-1]
         return rows, bounds
+
+    def _packed(self, rows: Array, widths: Array) -> tuple[Epoch, Array]:
+        """Pack the rows' last parts. Their earlier parts are batches of their own, just before."""
+        budget = min(self.max_tokens or 0, 2**31 - 1)
+        rows = rows if widths.all() else rows[widths[rows] > 0]
+        is_long = widths > budget
+        long = np.flatnonzero(is_long)
+        earlier = (widths[long] - 1) // budget
+        widths[long] -= earlier * budget
+        bounds = pack_rows(rows, widths, budget)
+        places = np.flatnonzero(is_long[rows])
+        counts = earlier[np.searchsorted(long, rows[places])]
+        homes = (np.searchsorted(bounds, places, "right") - 1).repeat(counts)
+        count = len(bounds) - 1
+        groups = np.insert(np.arange(count), homes, count + np.arange(len(places)).repeat(counts))
+        parts = np.insert(np.full(count, LAST_PART), homes, joined_ranges(0 * counts, counts))
+        if self.drop_last and count:
+            totals = np.add.reduceat(widths[rows], bounds[:-1], dtype=np.int32)
+            is_kept = (groups != totals.argmin()) | (totals.min() == budget)
+            groups, parts = groups[is_kept], parts[is_kept]
+        bounds = np.append(bounds, len(rows) + 1 + np.arange(len(places)))
+        return Epoch(np.append(rows, rows[places]), bounds, groups), parts
 
     def _sort_pools(self, rows: Array, widths: Array) -> None:
         size = _POOL_BATCHES * self.batch_size if self.batch_size else _POOL_ROWS

@@ -129,7 +129,7 @@ class Corpus(Sequence[Item]):
         The ids have the narrowest unsigned type that holds them; the offsets are int32, from 0.
         In a block of characters the offsets are those of tokens, not of rows.
         """
-        lists = [each.name for each in self.columns if each.kind != "label"]
+        lists = [each.name for each in self.columns if not each.is_scalar]
         check_choice("column", column, lists)
         return (self._checked(shard, column).ragged() for shard in range(len(self.shards)))
 
@@ -181,11 +181,13 @@ class Corpus(Sequence[Item]):
         *,
         max_length: int | None = None,
         padding: str = "longest",
+        padding_side: str = "right",
         truncation: str = "head",
         shuffle: bool = False,
         seed: int | None = None,
         bucket: bool = False,
         max_tokens: int | None = None,
+        pack: bool = False,
         drop_last: bool = False,
         char_width: int | None = None,
         ngrams: int | None = None,
@@ -204,16 +206,21 @@ class Corpus(Sequence[Item]):
             batch_size: the most rows in a batch. It may be None where `max_tokens` is given.
             max_length: the most tokens in a row, start and end tokens included.
             padding: pad to the batch's `"longest"` row, or always to `"max_length"`.
-            truncation: keep the `"head"`, the `"tail"` or `"both"` ends of a longer row.
+            padding_side: put padding on the `"right"`, or on the `"left"` as generation needs.
+            truncation: keep the `"head"`, the `"tail"` or `"both"` ends of a longer row. Of a pair
+                of texts, the longer one is truncated first.
             shuffle: give each epoch a new order, over the whole corpus.
             seed: with the epoch, fixes that order. None draws from NumPy's global generator.
             bucket: put rows of like length together, so that there is less padding.
             max_tokens: the most cells in `input_ids`, padding included. A longer row goes alone.
+            pack: put whole rows end to end, up to `max_tokens` and without padding, as
+                `input_ids` and `position_ids` of shape [1, tokens]. A longer row is split.
             drop_last: leave out the rows that do not fill a last batch.
             char_width: truncate or pad each token's `char_ids` to this, not to the longest token.
             ngrams: add `ngram_ids`, the hashed 2- to N-grams that end at each position.
             ngram_buckets: n-gram ids are below this, and 0 means none.
-            include: add `"lengths"`, and `"rows"` (positions in the corpus).
+            include: add `"lengths"`, and `"rows"` (positions in the corpus). With `pack`, also a
+                language model's `"labels"`, `"cu_seq_lens"` and `"seq_idx"`.
             device: give torch tensors on this device, and not NumPy arrays.
             rank: which of the processes that share each epoch this is.
             world_size: how many they are. When shuffling, all take as many steps.
@@ -224,10 +231,12 @@ class Corpus(Sequence[Item]):
             bucket=bool(bucket),
             max_tokens=whole_or_none("max_tokens", max_tokens, 1),
             drop_last=bool(drop_last),
+            pack=bool(pack),
         )
         options = PadOptions(
             max_length=max_length,
             padding=padding,
+            padding_side=padding_side,
             truncation=truncation,
             char_width=char_width,
             ngrams=ngrams,
@@ -253,11 +262,9 @@ class Corpus(Sequence[Item]):
 
     def _open(self, shard: int) -> list[tuple[str, Reader]]:
         """Check all of a shard's ids, so that reading a row need not."""
+        checked = {name: self._checked(shard, name) for name in self._named}
         self._readers[shard] = [
-            (
-                name,
-                reader_of(self._checked(shard, name), column, self._named[column.follows or name]),
-            )
+            (name, reader_of(checked, column, self._named[column.follows or name]))
             for name, column in self._named.items()
         ]
         return self._readers[shard]

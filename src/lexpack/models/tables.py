@@ -72,7 +72,8 @@ class TextSource:
     """The texts of a source, a block at a time, each with the name of its split.
 
     A file that is not a table has one text a line. So has a binary stream, such as standard input,
-    whose lines are given as soon as they have arrived.
+    whose lines are given as soon as they have arrived. Rows keep the source's order, unless
+    `by_split` has a column that names splits divide them.
 
     Attributes:
         is_uniform: whether all blocks keep the same columns, of the same types.
@@ -80,7 +81,13 @@ class TextSource:
     """
 
     def __init__(
-        self, source: Any, encoder: Encoder, options: Mapping[str, Any], keep: Keep = ()
+        self,
+        source: Any,
+        encoder: Encoder,
+        options: Mapping[str, Any],
+        keep: Keep = (),
+        *,
+        by_split: bool = False,
     ) -> None:
         self._source, self._keep, self._opened = source, keep, None
         self._options = options = checked(LayoutOptions, options)
@@ -103,7 +110,8 @@ class TextSource:
             ):
                 return
             options = {**options, "format": "csv", "header": True}
-        unused: dict[str, Any] = {"label": False, "tags": False, "split_column": False}
+        unused: dict[str, Any] = {"label": False, "tags": False}
+        unused |= {} if by_split else {"split_column": False}
         try:
             self._opened = open_source(
                 _with_index(source), replay=replay, keep=keep, **unused, **options

@@ -122,7 +122,8 @@ def _new_texts(source: Any, encoder: Encoder, splits: Splits) -> pa.Array:
 
 def _read(source: Any, encoder: Encoder) -> list[tuple[str, pa.Array]]:
     try:
-        return [(split, rows.columns["text"]) for split, rows in TextSource(source, encoder, {})]
+        texts = TextSource(source, encoder, {}, by_split=True)
+        return [(split, rows.columns["text"]) for split, rows in texts]
     except InputError as error:
         raise InputError(
             f"{error}\nOptions for reading apply to the labelled data alone. "
