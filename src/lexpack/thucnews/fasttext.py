@@ -8,7 +8,7 @@ from lexpack.errors import check_whole
 from lexpack.runtime.buffers import Array
 from lexpack.thucnews.iterator import DatasetIterater, build_iterator, get_time_dif
 from lexpack.thucnews.rows import RowList
-from lexpack.thucnews.vocab import build_vocab, load_counted
+from lexpack.thucnews.vocab import build_vocab, is_by_word, load_counted
 from lexpack.vocab.lexicon import PAD, UNK
 
 __all__ = [
@@ -26,7 +26,11 @@ MAX_VOCAB_SIZE = 10_000
 
 
 def build_dataset(
-    config: Any, ues_word: bool, *, check_vocab: bool = True
+    config: Any,
+    ues_word: bool | None = None,
+    *,
+    use_word: bool | None = None,
+    check_vocab: bool = True,
 ) -> tuple[dict[str, int], RowList, RowList, RowList]:
     """As `lexpack.thucnews.build_dataset`, with rows of `(ids, label, length, bigram, trigram)`.
 
@@ -34,9 +38,9 @@ def build_dataset(
     ids before each position, padding included, and not the position itself.
     """
     check_whole("config.n_gram_vocab", config.n_gram_vocab, 1)
-    buckets = int(config.n_gram_vocab)
+    buckets, by_word = int(config.n_gram_vocab), is_by_word(ues_word, use_word)
     return load_counted(
-        config, ues_word, MAX_VOCAB_SIZE, check_vocab, lambda size: _Hashes(size, buckets)
+        config, by_word, MAX_VOCAB_SIZE, check_vocab, lambda size: _Hashes(size, buckets)
     )
 
 

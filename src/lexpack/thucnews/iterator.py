@@ -21,7 +21,8 @@ _CELLS_AT_ONCE = 2**16
 class DatasetIterater:
     """Batches of `((x, length, ...), y)`, as int64 tensors on `device`.
 
-    Each loop is a whole epoch with every row once, whether or not the last loop finished.
+    Each loop is a whole epoch with every row once, whether or not the last loop finished. As in
+    the scripts, a subclass may override `_to_tensor` or `__next__`, and loops then call it.
 
     Args:
         batches: a split from `build_dataset`, or any list of `(ids, label, length, ...)` tuples.
@@ -32,6 +33,14 @@ class DatasetIterater:
         seed: fixes those orders. None draws from NumPy's global generator.
         pad_id: what pads a list of your own whose rows differ in length.
     """
+
+    # These are here, and not in `__init__`, because subclasses often replace that method.
+    _pad_id: int | None = None
+    _shuffler: np.random.Generator | None = None
+    _stepped: Iterator[TensorBatch] | None = None
+    _n_batches: int | None = None
+    _residue: bool | None = None
+    _index = _first = 0
 
     def __init__(
         self,
@@ -48,48 +57,96 @@ class DatasetIterater:
         self.batch_size = batch_size
         self.device = device
         self._pad_id = pad_id
-        self._shuffler = None
         if shuffle:
             self._shuffler = np.random.default_rng(
                 np.random.randint(2**31) if seed is None else seed
             )
-        self._stepped: Iterator[TensorBatch] | None = None
+
+    @property
+    def n_batches(self) -> int:
+        """The number of full batches in an epoch. Set it to shorten the epoch."""
+        return len(self.batches) // self.batch_size if self._n_batches is None else self._n_batches
+
+    @n_batches.setter
+    def n_batches(self, count: int) -> None:
+        self._n_batches = count
+
+    @property
+    def residue(self) -> bool:
+        """Whether one more batch follows the full ones. Set it to False to leave that out."""
+        return len(self.batches) % self.batch_size > 0 if self._residue is None else self._residue
+
+    @residue.setter
+    def residue(self, follows: bool) -> None:
+        self._residue = bool(follows)
+
+    @property
+    def index(self) -> int:
+        """How many batches the latest epoch has given. Set it to choose where the next begins."""
+        return self._index
+
+    @index.setter
+    def index(self, batch: int) -> None:
+        check_whole("index", batch, 0)
+        self._index = self._first = batch
+        self._stepped = None
 
     def __len__(self) -> int:
-        return -(-len(self.batches) // self.batch_size)
+        return self.n_batches + self.residue
 
     def __iter__(self) -> Iterator[TensorBatch]:
-        torch = require("torch", "torch")
-        size, device = self.batch_size, torch.device(self.device or "cpu")
-        for arrays in self._stretches():
-            tensors = [torch.from_numpy(array).to(device).split(size) for array in arrays]
-            for x, y, *rest in zip(*tensors, strict=True):
-                yield (x, *rest), y
+        return self._epoch() if type(self).__next__ is _OWN_NEXT else self
 
     def __next__(self) -> TensorBatch:
         """Step through an epoch of its own, which starts again after it ends."""
-        self._stepped = self._stepped or iter(self)
+        self._stepped = self._stepped or self._epoch()
         try:
             return next(self._stepped)
         except StopIteration:
             self._stepped = None
             raise
 
-    def _stretches(self) -> Iterator[Sequence[Array]]:
-        """Yield the columns of a whole number of batches at a time."""
-        rows, step = self.batches, self.batch_size
-        order = None if self._shuffler is None else self._shuffler.permutation(len(rows))
-        if isinstance(rows, RowList) and rows.is_compact and rows.layout is not None:
-            compact = rows if order is None else rows.take(order)
+    def _to_tensor(self, datas: Sequence[RowTuple]) -> TensorBatch:
+        """Turn a list of rows into one batch. The names are the scripts'."""
+        (batch,) = self._tensors(self._columns_of(datas), len(datas))
+        return batch
+
+    def _epoch(self) -> Iterator[TensorBatch]:
+        first, self._first = self._first, 0
+        rows = self._ordered()
+        stop = min((self.n_batches + self.residue) * self.batch_size, len(rows))
+        for given, batch in enumerate(self._batches(rows, first * self.batch_size, stop), 1):
+            self._index = first + given
+            yield batch
+        self._index = 0
+
+    def _ordered(self) -> Sequence[RowTuple]:
+        rows = self.batches
+        if self._shuffler is None:
+            return rows
+        order = self._shuffler.permutation(len(rows))
+        if isinstance(rows, RowList) and rows.is_compact:
+            return rows.take(order)
+        return [rows[position] for position in order.tolist()]
+
+    def _batches(self, rows: Sequence[RowTuple], first: int, stop: int) -> Iterator[TensorBatch]:
+        step = self.batch_size
+        is_own = getattr(self._to_tensor, "__func__", None) is _OWN_TO_TENSOR
+        if is_own and isinstance(rows, RowList) and rows.is_compact and rows.layout is not None:
             if rows.layout.pad_size:
                 step *= max(_CELLS_AT_ONCE // (step * rows.layout.pad_size), 1)
-            for start in range(0, len(rows), step):
-                yield compact.columns(start, start + step)
-            return
-        if order is not None:
-            rows = [rows[position] for position in order.tolist()]
-        for start in range(0, len(rows), step):
-            yield self._columns_of(rows[start : start + step])
+            for start in range(first, stop, step):
+                columns = rows.columns(start, min(start + step, stop))
+                yield from self._tensors(columns, self.batch_size)
+        else:
+            for start in range(first, stop, step):
+                yield self._to_tensor(list(rows[start : start + step]))
+
+    def _tensors(self, columns: Sequence[Array], size: int) -> Iterator[TensorBatch]:
+        """Divide ids, labels, lengths and any extras into batches of `size` rows."""
+        torch = require("torch", "torch")
+        tensors = [torch.from_numpy(each).to(self.device or "cpu").split(size) for each in columns]
+        return (((x, *rest), y) for x, y, *rest in zip(*tensors, strict=True))
 
     def _columns_of(self, rows: Sequence[RowTuple]) -> Sequence[Array]:
         ids, labels, lengths, *extras = zip(*rows, strict=True)
@@ -105,6 +162,10 @@ class DatasetIterater:
                 "Set config.pad_size, or give DatasetIterater pad_id=vocab[PAD]."
             )
         return _matrix(ids, self._pad_id or 0), *numbers, *(_matrix(each, 0) for each in extras)
+
+
+# Loops take a shortcut past these two methods, unless a subclass or a patch has replaced them.
+_OWN_NEXT, _OWN_TO_TENSOR = DatasetIterater.__next__, DatasetIterater._to_tensor
 
 
 def _matrix(rows: Sequence[Sequence[int]], filler: int) -> Array:

@@ -44,6 +44,16 @@ def build_vocab(
     return dict(lexicon)
 
 
+def is_by_word(ues_word: bool | None, use_word: bool | None) -> bool:
+    """Return the mode that either spelling asks for. With neither, it is characters."""
+    if ues_word is not None and use_word is not None:
+        raise InputError("ues_word and use_word are two spellings of one option; give only one.")
+    name, given = ("ues_word", ues_word) if use_word is None else ("use_word", use_word)
+    if isinstance(given, str):
+        raise InputError(f"{name} is the string {quote(given)}; give True or False.")
+    return bool(given)
+
+
 def load_counted(
     config: Any,
     by_word: bool,
@@ -53,8 +63,6 @@ def load_counted(
 ) -> tuple[dict[str, int], RowList, RowList, RowList]:
     """Do the work of `build_dataset`. `extras_for` is given the size of the vocabulary."""
     pad_size = pad_size_of(config)
-    if isinstance(by_word, str):
-        raise InputError(f"ues_word is the string {quote(by_word)}; give True or False.")
     texts, labels = read_splits(config)
     pieces = _words(texts) if by_word else Tokenizer("char").tokenize(texts)
     training = pieces._replace(ids=pieces.ids[: pieces.offsets[len(labels[0])]])
