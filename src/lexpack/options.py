@@ -179,6 +179,15 @@ class VocabOptions(TypedDict, total=False):
     ]
     add_tokens: Annotated[PerNamespace[Words], Option("Append these words.", Path, "FILE")]
     stop_words: Annotated[PerNamespace[Words], Option("Leave out these words.", Path, "FILE")]
+    drop_punctuation: Annotated[
+        PerNamespace[bool], Option("Leave out tokens that have no letter and no digit.", bool)
+    ]
+    drop_digits: Annotated[
+        PerNamespace[bool], Option("Leave out tokens that have a digit and no letter.", bool)
+    ]
+    min_token_length: Annotated[
+        PerNamespace[int], Option("Keep tokens of at least N characters.", int, "N", least=1)
+    ]
     keep_tokens: Annotated[
         PerNamespace[Words], Option("Keep these words if they occur at all.", Path, "FILE")
     ]

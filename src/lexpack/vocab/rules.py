@@ -28,6 +28,9 @@ class Rules:
     specials: str = "first"
     add_tokens: tuple[str, ...] = ()
     stop_words: tuple[str, ...] = ()
+    drop_punctuation: bool = False
+    drop_digits: bool = False
+    min_token_length: int = 1
     min_docs: int = 0
     max_doc_fraction: float = 1.0
     keep_tokens: tuple[str, ...] = ()
@@ -47,9 +50,15 @@ class Rules:
         """Return JSON that differs whenever the rules do. A long word list becomes a checksum."""
         summary = {each.name: _summary(getattr(self, each.name)) for each in fields(self)}
         summary["pretrained"] = summary.pop("pretrained_words")  # The key in stored datasets.
-        return summary
+        return {
+            name: value
+            for name, value in summary.items()
+            if name not in _RECORDED_IF_SET or value != getattr(Rules, name)
+        }
 
 
+# Datasets from before these options do not name them, and must still match an unchanged build.
+_RECORDED_IF_SET = ("drop_punctuation", "drop_digits", "min_token_length")
 # The options that are not here are about words: the stop word "a" must not remove the letter.
 _SHARED_WITH_CHARACTERS = {"max_size", "min_count", "specials", "pad_token", "unk_token"}
 

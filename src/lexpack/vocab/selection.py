@@ -3,18 +3,22 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
+from itertools import compress
 
 import numpy as np
 import pyarrow as pa
 
 from lexpack.errors import InputError
-from lexpack.runtime.buffers import Array, read_only, string_bytes, strings_of
+from lexpack.runtime.buffers import Array, numbers, read_only, string_bytes, strings_of
 from lexpack.runtime.jit import kernel
 from lexpack.runtime.spans import gather
 from lexpack.vocab.lexicon import Lexicon
 from lexpack.vocab.rules import Rules
 
 _BUCKETS = 1024
+# Marks count as letters, since Thai vowels are marks. U+FE0F only gives an emoji its colour.
+_LETTER = r"\pL|\p{Mc}|[^\P{Mn}\x{FE0F}]"
+_DIGIT = r"\pN"
 
 
 @dataclass(frozen=True)
@@ -152,6 +156,7 @@ def _chosen(counts: Counts, rules: Rules, spelled: Array) -> Array:
             scores = counts.document_counts
     if rules.stop_words:
         allowed &= ~among(rules.stop_words)
+    allowed &= _passes_spelling_rules(counts.tokens, rules)
     if rules.pretrained_words is not None and rules.pretrained_mode == "restrict":
         allowed &= among(rules.pretrained_words)
     elif rules.pretrained_words:
@@ -163,6 +168,26 @@ def _chosen(counts: Counts, rules: Rules, spelled: Array) -> Array:
     room = None if rules.max_size is None else max(rules.max_size - int(kept.sum()), 0)
     kept[_descending(scores, allowed & ~kept)[:room]] = True
     return _descending(scores, kept)
+
+
+def _passes_spelling_rules(tokens: pa.Array, rules: Rules) -> Array:
+    """Tell which tokens the rules about punctuation, digits and length keep."""
+    passes = np.ones(len(tokens), bool)
+    if not (rules.drop_punctuation or rules.drop_digits or rules.min_token_length > 1):
+        return passes
+    import pyarrow.compute as pc
+
+    has_letter, has_digit = (
+        numbers(pc.match_substring_regex(tokens, pattern).cast(pa.uint8())).view(bool)
+        for pattern in (_LETTER, _DIGIT)
+    )
+    if rules.drop_punctuation:
+        passes &= has_letter | has_digit
+    if rules.drop_digits:
+        passes &= has_letter | ~has_digit
+    if rules.min_token_length > 1:  # The default keeps the empty token too.
+        passes &= numbers(pc.utf8_length(tokens)) >= rules.min_token_length
+    return passes
 
 
 def _descending(scores: Array, allowed: Array) -> Array:
@@ -197,8 +222,9 @@ def _bucket_sort(scores: Array, allowed: Array, cursors: Array, order: Array) ->
 def _additions(rules: Rules) -> dict[str, None]:
     added = None if rules.add_pretrained < 0 else rules.add_pretrained
     leading = (rules.pretrained_words or ())[:added]
+    passing = compress(leading, _passes_spelling_rules(strings_of(leading), rules))
     stopped = set(rules.stop_words)
-    return dict.fromkeys([*rules.add_tokens, *(word for word in leading if word not in stopped)])
+    return dict.fromkeys([*rules.add_tokens, *(word for word in passing if word not in stopped)])
 
 
 def _take(strings: pa.Array, places: Array) -> pa.Array:
