@@ -159,6 +159,9 @@ class TokenizerOptions(TypedDict, total=False):
         Option("basic (the default), char, word, jieba or hf:NAME_OR_PATH.", str, "NAME"),
     ]
     lowercase: Annotated[bool | None, Option("Whether to lower-case the tokens.", bool)]
+    user_dict: Annotated[
+        Words | None, Option("Words for jieba to keep whole. They are stored too.", Path, "FILE")
+    ]
 
 
 class VocabOptions(TypedDict, total=False):
@@ -236,7 +239,7 @@ class BuildOptions(ReadOptions, TokenizerOptions, VocabOptions, total=False):
     extend: Annotated[bool, Option("Add new tokens and labels to vocab, moving no id.", bool)]
     fields: Annotated[
         Mapping[str, Any] | None,
-        Option("The general form of tokenizer, lowercase, text, label and tags."),
+        Option("The general form of the tokenizer's options, text, label and tags."),
     ]
     encoder: Annotated[
         Any, Option("Encode texts exactly as this one does. Labels are numbered from the data.")

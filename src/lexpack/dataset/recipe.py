@@ -45,7 +45,7 @@ from lexpack.vocab.rules import Rules, check_options, rules_for
 from lexpack.vocab.vocabulary import Vocabulary
 
 # The keywords that `fields` is the general form of.
-_SHORTHAND = ("tokenizer", "lowercase", "text", "label", "tags", "multi_label", "label_case")
+_SHORTHAND = (*declared(TokenizerOptions), "text", "label", "tags", "multi_label", "label_case")
 
 _TARGETS: dict[str, type[Target]] = {"label": Label, "labels": MultiLabel, "tags": Tags}
 
@@ -106,7 +106,9 @@ def make_recipe(source: Any, options: Mapping[str, Any]) -> Recipe:
     fields, encoder, vocab = map(options.get, ("fields", "encoder", "vocab"))
     extend = bool(options.get("extend"))
     if encoder is not None:
-        refuse_beside("encoder", _unusual(options), ("tokenizer", "lowercase", "fields", "vocab"))
+        refuse_beside(
+            "encoder", _unusual(options), (*declared(TokenizerOptions), "fields", "vocab")
+        )
         encoder.check()
         namespaces = (c.namespace for c in encoder.columns if c.kind in ("tokens", "characters"))
         vocab = Vocabulary({namespace: encoder.vocab[namespace] for namespace in namespaces})

@@ -7,10 +7,11 @@ from functools import cached_property
 from typing import Any, ClassVar
 
 from lexpack.encoding.hub import find_definition
+from lexpack.encoding.jieba import UserDictionary, read_dictionary
 from lexpack.encoding.pretrained import Pretrained, from_json
 from lexpack.encoding.tokenizers import CALLABLE, RULE_TOKENIZERS, Function, Tokenizer
-from lexpack.errors import InputError, check_choice, quote
-from lexpack.options import ColumnKey, column_keys
+from lexpack.errors import InputError, check_choice, option, quote
+from lexpack.options import ColumnKey, Words, column_keys
 from lexpack.schema import Column
 from lexpack.sources.source import Request, RequestKind
 from lexpack.vocab.lexicon import checked_strings
@@ -28,6 +29,8 @@ class Text:
         tokenizer: `basic`, `char`, `word`, `jieba`, `hf:NAME_OR_PATH`, or a function from a string
             to its tokens.
         lowercase: None keeps the tokenizer's own setting.
+        user_dict: words for `jieba` to keep whole: a file in jieba's layout, or a list of its
+            lines. The file is read at once, and is not needed again.
         characters: also give each token's characters, in their original case, as `char_ids`.
         start: tokens that open every row. They are always in the vocabulary, and never truncated.
         end: tokens that close every row.
@@ -39,6 +42,7 @@ class Text:
     _: KW_ONLY
     tokenizer: TokenizerLike = "basic"
     lowercase: bool | None = None
+    user_dict: Words | UserDictionary | None = None
     characters: bool = False
     start: str | Sequence[str] = ()
     end: str | Sequence[str] = ()
@@ -54,6 +58,12 @@ class Text:
         for name in ("lowercase", "characters"):
             if (value := getattr(self, name)) not in (None, True, False):
                 raise InputError(f"{name} is {quote(value)}; give true or false.")
+        if self.user_dict is not None and self.tokenizer != "jieba":
+            raise InputError(
+                f"{option('user_dict')} is for jieba alone. Set {option('tokenizer')} to jieba."
+            )
+        if not isinstance(self.user_dict, UserDictionary | None):
+            object.__setattr__(self, "user_dict", read_dictionary(self.user_dict))
 
     @cached_property
     def loaded(self) -> Tokenizer | Pretrained:
@@ -66,7 +76,8 @@ class Text:
         if isinstance(tokenizer, str) and tokenizer.startswith("hf:"):
             return from_json(find_definition(tokenizer.removeprefix("hf:")), self.lowercase)
         check_choice("tokenizer", tokenizer, (*RULE_TOKENIZERS, "jieba", "hf:NAME_OR_PATH"))
-        return Tokenizer(tokenizer, bool(self.lowercase))
+        assert isinstance(self.user_dict, UserDictionary | None)
+        return Tokenizer(tokenizer, bool(self.lowercase), user_dict=self.user_dict)
 
     def in_column(self, column: ColumnKey | Sequence[ColumnKey] | None) -> "Text":
         """Return this field for another column, without loading its tokenizer again."""

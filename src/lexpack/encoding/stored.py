@@ -9,6 +9,7 @@ from typing import Any
 
 from lexpack.encoding.characters import Characters
 from lexpack.encoding.fields import Field, Label, MultiLabel, Tags, Text
+from lexpack.encoding.jieba import UserDictionary
 from lexpack.encoding.pretrained import Pretrained, from_json
 from lexpack.encoding.tokenizers import CALLABLE, RULE_TOKENIZERS, Function, Tokenizer
 from lexpack.errors import InputError, quote
@@ -35,6 +36,7 @@ def field_json(field: Field) -> dict[str, Any]:
     settings = {each.name: getattr(field, each.name) for each in attributes(field)}
     settings["type"] = next(name for name, kind in FIELD_TYPES.items() if isinstance(field, kind))
     if isinstance(field, Text):
+        del settings["user_dict"]  # The tokenizer names it, and only if there is one.
         settings |= field.loaded.to_json()
     return settings
 
@@ -50,7 +52,11 @@ def write_fields(
         if isinstance(field.loaded, Pretrained):
             file = _definition_file(field.loaded.checksum)
             entries[file] = write_file(folder, file, field.loaded.definition.encode())
-        elif field.loaded.name not in RULE_TOKENIZERS and name not in samples:
+            continue
+        if dictionary := field.loaded.user_dict:
+            file = _dictionary_file(dictionary.checksum)
+            entries[file] = write_file(folder, file, dictionary.content.encode())
+        if field.loaded.name not in RULE_TOKENIZERS and name not in samples:
             # Made from the vocabulary and not from rows, so that a model carries no training text.
             common = vocab[field.namespace].strings[2:200].to_pylist()
             texts = (*_PROBES, " ".join(common), "".join(common))
@@ -115,6 +121,10 @@ def _definition_file(checksum: str) -> str:
     return f"tokenizer-{checksum[:16]}.json"
 
 
+def _dictionary_file(checksum: str) -> str:
+    return f"jieba-{checksum[:16]}.txt"
+
+
 def _field(stored: Stored, type: str, **settings: Any) -> Field:
     if type == "text":
         name, lowercase = settings["tokenizer"], bool(settings["lowercase"])
@@ -123,7 +133,11 @@ def _field(stored: Stored, type: str, **settings: Any) -> Field:
             settings["tokenizer"] = from_json(definition.to_pybytes())
         elif name in (*RULE_TOKENIZERS, "jieba", CALLABLE):
             classes = Characters(**settings.pop("character_classes"))
-            settings["tokenizer"] = Tokenizer(name, lowercase, None, classes)
+            dictionary = None
+            if "user_dict" in settings:
+                content = stored.read(_dictionary_file(settings.pop("user_dict")))
+                dictionary = UserDictionary(content.to_pybytes().decode())
+            settings["tokenizer"] = Tokenizer(name, lowercase, None, classes, dictionary)
         else:
             raise ValueError(f"it names the tokenizer {quote(name)}")
     return FIELD_TYPES[type](**settings)

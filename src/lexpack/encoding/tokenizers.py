@@ -11,8 +11,9 @@ import pyarrow as pa
 
 from lexpack.encoding.characters import Characters, character_table, lower, packaged_characters
 from lexpack.encoding.interned import Interned, intern_strings
+from lexpack.encoding.jieba import UserDictionary, cut_with
 from lexpack.encoding.splitter import ALONE, SEPARATOR, Splitter, split_code_points
-from lexpack.errors import InputError, quote, require
+from lexpack.errors import InputError, quote
 from lexpack.runtime.buffers import token_lists
 from lexpack.sources.values import is_list
 from lexpack.vocab.lexicon import checked_strings
@@ -34,6 +35,7 @@ class Tokenizer:
     lowercase: bool = False
     function: Function | None = None
     characters: Characters = field(default_factory=packaged_characters, repr=False)
+    user_dict: UserDictionary | None = None
 
     @cached_property
     def splitter(self) -> Splitter:
@@ -62,7 +64,7 @@ class Tokenizer:
     def call(self, texts: list[str]) -> list[list[str]]:
         """Run jieba or the user's function on each text."""
         if self.name == "jieba":
-            cut = require("rjieba", "jieba").cut
+            cut = cut_with(self.user_dict)
             return [list(filterfalse(str.isspace, cut(text))) for text in texts]
         if self.function is None:
             raise InputError(
@@ -73,11 +75,18 @@ class Tokenizer:
             return [_listed(self.function(text)) for text in texts]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Tokenizer, (self.name, self.lowercase, self.function, self.characters)
+        return Tokenizer, (
+            self.name,
+            self.lowercase,
+            self.function,
+            self.characters,
+            self.user_dict,
+        )
 
     def to_json(self) -> dict[str, Any]:
         classes = vars(self.characters)
-        return {"tokenizer": self.name, "lowercase": self.lowercase, "character_classes": classes}
+        saved = {"tokenizer": self.name, "lowercase": self.lowercase, "character_classes": classes}
+        return saved | ({"user_dict": self.user_dict.checksum} if self.user_dict else {})
 
 
 def checked_lists(rows: Sequence[Sequence[str]]) -> pa.Array:

@@ -1,0 +1,130 @@
+"""jieba's word segmenter, with or without a dictionary of the user's own words."""
+
+import codecs
+import os
+import re
+import threading
+from collections.abc import Callable, Collection, Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import Any
+
+from lexpack.errors import InputError, MissingExtraError, option, quote, require
+from lexpack.options import Words
+from lexpack.runtime.progress import log
+from lexpack.storage.files import open_binary
+from lexpack.storage.lines import decode, read_whole
+from lexpack.storage.manifest import checksum
+from lexpack.storage.paths import local_path
+from lexpack.vocab.lexicon import checked_strings
+
+Cut = Callable[[str], list[str]]
+
+# A word, then perhaps its frequency, then perhaps its part of speech.
+_ENTRY = re.compile(r"(\S+)(?:\s+([0-9]{1,12}))?(?:\s+[A-Za-z][A-Za-z_-]*)?")
+_UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+# Without this, every thread of a build would make a segmenter of its own.
+_MAKING = threading.Lock()
+
+
+@dataclass(frozen=True)
+class UserDictionary:
+    """Words that jieba is to keep whole. It holds them, so no worker or model needs their file.
+
+    Attributes:
+        content: a line for each word, with a space and its frequency if one was given.
+    """
+
+    content: str = field(repr=False)
+
+    @cached_property
+    def checksum(self) -> str:
+        return checksum(self.content.encode())
+
+    @cached_property
+    def cut(self) -> Cut:
+        """Splits a text. The segmenter is apart from rjieba's shared one, which stays as it is."""
+        with _MAKING:
+            return _segmenter(self.content)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return UserDictionary, (self.content,)
+
+
+def cut_with(dictionary: UserDictionary | None) -> Cut:
+    """Return the function that splits a text into words and white space."""
+    return dictionary.cut if dictionary else require("rjieba", "jieba").cut
+
+
+def read_dictionary(given: Words) -> UserDictionary:
+    """Read a file in jieba's layout, or its lines, and warn of the words that will not be used."""
+    lines = [line for each in _lines(given) if (line := each.strip().lstrip("\ufeff"))]
+    matches = list(map(_ENTRY.fullmatch, lines))
+    entries = (" ".join(filter(None, match.groups())) for match in matches if match)
+    dictionary = UserDictionary("".join(f"{entry}\n" for entry in entries))
+
+    def takes_effect(match: re.Match[str] | None) -> bool:
+        if match is None:
+            return False
+        word, frequency = match.groups()
+        return (frequency is not None and int(frequency) == 0) or dictionary.cut(word) == [word]
+
+    unused = [line for line, match in zip(lines, matches, strict=True) if not takes_effect(match)]
+    rule = (
+        "A line is a word and then, if you wish, a whole frequency and a part of speech. jieba "
+        "splits a word that has a space or most kinds of punctuation, or too low a frequency."
+    )
+    if len(unused) == len(lines):
+        raise InputError(f"{option('user_dict')} has no usable line: {quote(lines)}. {rule}")
+    if unused:
+        log.warning("Not used from the user dictionary: %s. %s", quote(unused), rule)
+    return dictionary
+
+
+def _lines(given: Words) -> Iterable[str]:
+    if isinstance(given, str | os.PathLike):
+        return _text_of(local_path(given)).splitlines()
+    if not isinstance(given, Collection):
+        raise InputError(f"user_dict is {quote(given)}; give a file's path, or a list of words.")
+    checked_strings(given)
+    # A set's order changes from run to run, and an earlier word can change a later one's frequency.
+    return sorted(given) if isinstance(given, set | frozenset) else given
+
+
+def _text_of(path: Path) -> str:
+    """Read UTF-8, or what editors on a Chinese Windows save: UTF-16 with its mark, or GBK."""
+    with open_binary(path) as file:
+        content = read_whole(file, path)
+    if content.startswith(_UTF16_MARKS):
+        with suppress(UnicodeError):
+            return content.decode("utf-16")
+    try:
+        return decode(content, path)
+    except InputError as not_utf8:
+        try:
+            text = content.decode("gb18030")
+        except UnicodeError:
+            raise not_utf8 from None
+    log.warning(
+        "%s is not UTF-8, and is read as GB18030: %s. If that is wrong, save it as UTF-8.",
+        path,
+        quote(text.splitlines()[:3]),
+    )
+    return text
+
+
+@lru_cache(maxsize=2)
+def _segmenter(content: str) -> Cut:
+    """Cached, since a worker in another process gets a new copy of the words with each task."""
+    segmenter = require("rjieba", "jieba").Jieba()
+    if not hasattr(segmenter, "add_word"):
+        raise MissingExtraError(
+            'A user dictionary needs a newer rjieba. Install it with: pip install "rjieba>=0.2.2"'
+        )
+    for line in content.splitlines():
+        word, _, frequency = line.partition(" ")
+        segmenter.add_word(word, int(frequency) if frequency else None, None)
+    cut: Cut = segmenter.cut
+    return cut
