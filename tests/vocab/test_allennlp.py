@@ -1,7 +1,9 @@
+import pickle
 import shutil
 
 import pytest
 
+import lexpack
 from lexpack import ConflictError, InputError, Lexicon, Vocabulary
 
 
@@ -125,3 +127,61 @@ def test_allennlps_own_folders_and_archives(real_data, tmp_path):
     for name in ("vocab.zip", "vocab.tar.gz"):
         tokens = Vocabulary.load(real_data / "allennlp" / "data" / name)["tokens"]
         assert (len(tokens), tokens.unk_id, tokens["the"]) == (18, 1, 2)
+
+
+@pytest.mark.parametrize("unknown", ["@@UNKNOWN@@", "<UNK>", "[UNK]", "OOV"])
+def test_set_from_file_counts_from_1_however_unknown_is_spelled(folder, tmp_path, unknown):
+    (file := tmp_path / "words.txt").write_text(f"<S>\n{unknown}\na\n")
+    vocab = Vocabulary(Vocabulary.load(folder), unpadded=["*ids", "*labels"])
+    one = Vocabulary.load(file, format="allennlp", namespace="tokens", unk_token=unknown)
+    changed = Vocabulary({**vocab, **one}, unpadded=vocab.unpadded)
+    assert changed["tokens"].encode(["<S>", "absent", "a"]) == [1, 2, 3]
+    changed.save(tmp_path / "saved", "allennlp")
+    assert list(allennlp_ids(tmp_path / "saved")["tokens"])[1:] == ["<S>", "@@UNKNOWN@@", "a"]
+
+
+def through(way, vocab, path):
+    if way == "pickle":
+        return pickle.loads(pickle.dumps(vocab))
+    if way == "dataset":
+        lexpack.build(["a"], path, vocab=vocab)
+    else:
+        vocab.save(path, way)
+    return Vocabulary.load(path)
+
+
+@pytest.mark.parametrize("way", ["allennlp", "lexpack", "dataset", "pickle"])
+@pytest.mark.parametrize("patterns", [("*ids", "topic"), ()])
+def test_unpadded_patterns_outlive_saving_and_extending(tmp_path, way, patterns):
+    vocab = through(way, Vocabulary.from_counts({"a": 1}, unpadded=patterns), tmp_path / "saved")
+    assert vocab.unpadded == patterns
+    new = {name: {"x": 1} for name in ("user_ids", "topic", "labels")}
+    grown = Vocabulary.from_counts(new, base=vocab)
+    assert [len(grown[name]) for name in new] == ([1, 1, 3] if patterns else [3, 3, 3])
+    assert grown.unpadded == patterns
+
+
+def test_allennlps_own_patterns_are_written_back_and_reach_a_build(folder, tmp_path):
+    (folder / "non_padded_namespaces.txt").write_text("*ids\n*labels\n*tags\n")
+    Vocabulary.load(folder).save(tmp_path / "again", "allennlp")
+    written = (tmp_path / "again" / "non_padded_namespaces.txt").read_text()
+    assert written == "*ids\n*labels\n*tags\n"
+    fields = {"text": lexpack.Text(namespace="user_ids")}
+    grown = lexpack.build_vocab(["x y"], fields=fields, vocab=folder, extend=True)
+    assert (grown["user_ids"].tokens, grown.unpadded) == (["x", "y"], tuple(written.split()))
+
+
+def test_patterns_are_united_and_none_that_would_move_ids_is_written(tmp_path):
+    padded = Vocabulary.from_counts({"user_ids": {"a": 1}})
+    both = padded.extended(Vocabulary(unpadded=["*ids"]))
+    assert both.unpadded == ("*ids", "*labels", "*tags")
+    both.save(tmp_path, "allennlp")
+    assert allennlp_ids(tmp_path)["user_ids"]["a"] == 2
+
+
+def test_the_default_patterns_are_not_stored(tmp_path):
+    lexpack.build(["a"], tmp_path / "data", unpadded=["*labels", "*tags"]).vocab.save(
+        tmp_path / "v"
+    )
+    assert "unpadded" not in (tmp_path / "v").read_text()
+    assert not list(tmp_path.rglob("*unpadded*"))

@@ -58,7 +58,8 @@ class Recipe:
         columns: each field's columns, not yet sized.
         rules: how each namespace is chosen.
         counted: the splits whose tokens are counted.
-        given: lexicons to use as they are or, with `extend`, to add to.
+        given: lexicons to use as they are or, with `extend`, to add to. Its `unpadded`
+            patterns are those of the result.
         reading_options: the parts of the reading that were given.
     """
 
@@ -127,7 +128,7 @@ def make_recipe(source: Any, options: Mapping[str, Any]) -> Recipe:
         columns,
         _rules(met, columns, among(VocabOptions, options), given, extend),
         _counted(options.get("count_splits", "train"), opened, needed=vocab is None or extend),
-        given,
+        Vocabulary(given, unpadded=options.get("unpadded")),
         extend,
         among(ReadOptions, options),
     )
@@ -168,6 +169,8 @@ def _rules(
     check_options(options, owners)
     if options.get("pretrained_words") is not None:
         options["pretrained_words"] = _words(options["pretrained_words"])
+    if extend:
+        options.setdefault("unpadded", given.unpadded)
     chosen, rules = cast(VocabOptions, options), {}
     for namespace, field in owners.items():
         if isinstance(field, Target):

@@ -104,7 +104,7 @@ class Tallies:
         for name, check in recipe.source.label_checks.items():
             for column in recipe.columns.get(name, ()):
                 check([seen for _, seen in self._labels[column.name].values()])
-        return Vocabulary(lexicons), numberings
+        return Vocabulary(lexicons, unpadded=recipe.given.unpadded), numberings
 
     @staticmethod
     def _add_labels(

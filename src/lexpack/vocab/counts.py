@@ -11,6 +11,7 @@ from lexpack.errors import InputError, check_whole, quote
 from lexpack.options import VocabOptions
 from lexpack.runtime.buffers import Array, strings_of
 from lexpack.vocab.lexicon import Lexicon, checked_strings
+from lexpack.vocab.namespaces import Namespaces, namespaces_of, patterns_of
 from lexpack.vocab.rules import Rules, check_options, rules_for
 from lexpack.vocab.selection import Counts, select
 
@@ -72,21 +73,23 @@ def count_documents(documents: Iterable[Iterable[str]]) -> Counts:
 
 
 def choose_lexicons(
-    counts: Mapping[str, Counts], options: VocabOptions, base: Mapping[str, Lexicon]
-) -> dict[str, Lexicon]:
+    counts: Mapping[str, Counts], options: VocabOptions, base: Mapping[str, Lexicon] | None
+) -> Namespaces:
     """Select a lexicon for each namespace that has counts or is named by `add_tokens`."""
     additions = options.get("add_tokens")
     changing = dict.fromkeys([*counts, *(additions if isinstance(additions, Mapping) else ())])
     changing = changing or {"tokens": None}
     check_options(options, changing)
-    lexicons = dict(base)
+    base = {} if base is None else base
+    lexicons, inherits = dict(base), options.get("unpadded") is None
+    if inherits:
+        options = {**options, "unpadded": patterns_of(base)}
     for namespace in changing:
-        earlier, padded = base.get(namespace), None
-        if earlier is not None and options.get("unpadded") is None:
-            padded = earlier.unk_id is not None
+        earlier = base.get(namespace)
+        padded = earlier.unk_id is not None if earlier is not None and inherits else None
         rules = rules_for(namespace, options, padded=padded)
         lexicons[namespace] = _select(counts.get(namespace, _NOTHING), rules, earlier)
-    return lexicons
+    return namespaces_of(lexicons, options["unpadded"])
 
 
 def append(base: Lexicon, other: Lexicon) -> Lexicon:

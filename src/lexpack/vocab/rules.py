@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection, Mapping, Set
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
@@ -14,8 +14,7 @@ from lexpack.storage.lines import decode, read_whole
 from lexpack.storage.manifest import json_checksum
 from lexpack.storage.paths import local_path
 from lexpack.vocab.lexicon import PAD, UNK, checked_strings
-
-UNPADDED = ("*tags", "*labels")
+from lexpack.vocab.namespaces import checked_patterns, matches
 
 
 @dataclass(frozen=True)
@@ -63,14 +62,6 @@ _RECORDED_IF_SET = ("drop_punctuation", "drop_digits", "min_token_length")
 _SHARED_WITH_CHARACTERS = {"max_size", "min_count", "specials", "pad_token", "unk_token"}
 
 
-def matches(namespace: str, patterns: Collection[str]) -> bool:
-    """Tell whether one of `patterns`, each a name or `*suffix`, takes in `namespace`."""
-    return any(
-        namespace.endswith(pattern[1:]) if pattern.startswith("*") else namespace == pattern
-        for pattern in patterns
-    )
-
-
 def rules_for(namespace: str, options: VocabOptions, *, padded: bool | None = None) -> Rules:
     """Return one namespace's rules. With `padded=None`, the `unpadded` patterns decide.
 
@@ -78,7 +69,7 @@ def rules_for(namespace: str, options: VocabOptions, *, padded: bool | None = No
     it is about words. Only `add_tokens` may name an unpadded namespace: limits never drop labels.
     """
     if padded is None:
-        padded = not matches(namespace, _patterns(options))
+        padded = not matches(namespace, checked_patterns(options.get("unpadded")))
     chosen: dict[str, Any] = {}
     for name, value in options.items():
         if isinstance(value, Mapping):
@@ -103,7 +94,7 @@ def rules_for(namespace: str, options: VocabOptions, *, padded: bool | None = No
 def check_options(options: Mapping[str, Any], namespaces: Collection[str]) -> None:
     """Refuse unknown options, bad values, and namespaces that are not among `namespaces`."""
     check_keys(options, declared(VocabOptions), "option")
-    _patterns(options)
+    checked_patterns(options.get("unpadded"))
     for name, value in options.items():
         if name == "unpadded":
             continue
@@ -127,15 +118,6 @@ def check_options(options: Mapping[str, Any], namespaces: Collection[str]) -> No
             raise InputError(
                 f"{option(name)} needs {option('pretrained_words')} for its namespace."
             )
-
-
-def _patterns(options: Mapping[str, Any]) -> Collection[str]:
-    patterns = options.get("unpadded")
-    if patterns is None:
-        return UNPADDED
-    if not isinstance(patterns, list | tuple | Set) or not all(type(p) is str for p in patterns):
-        raise InputError(f"unpadded is {quote(patterns)}; give a list such as {list(UNPADDED)}.")
-    return patterns
 
 
 def _checked(name: str, value: Any) -> Any:

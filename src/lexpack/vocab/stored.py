@@ -2,20 +2,24 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import pyarrow as pa
 
 from lexpack.runtime.buffers import number_array, numbers
+from lexpack.storage.drafts import write_file
 from lexpack.storage.manifest import FileEntry, Stored
 from lexpack.storage.shards import write_shard
 from lexpack.vocab.lexicon import Lexicon
+from lexpack.vocab.namespaces import UNPADDED, Namespaces, patterns_of
 
 _FIELDS = [("token", pa.large_string()), ("count", pa.int64()), ("document_count", pa.int64())]
 _METADATA = ("pad_id", "unk_id", "documents")
 _FILE = re.compile(r"vocab-(.*)\.feather")
+_PATTERNS_FILE = "vocab-unpadded.json"
 
 
 def write_vocabulary(folder: Path, vocab: Mapping[str, Lexicon]) -> list[FileEntry]:
@@ -29,44 +33,39 @@ def write_vocabulary(folder: Path, vocab: Mapping[str, Lexicon]) -> list[FileEnt
         schema = pa.schema(_FIELDS[: len(columns)], metadata)
         batch = pa.RecordBatch.from_arrays(columns, schema=schema)
         entries.append(replace(write_shard(folder, _file_name(namespace), batch), rows=None))
+    if (patterns := patterns_of(vocab)) != UNPADDED:
+        entries.append(write_file(folder, _PATTERNS_FILE, json.dumps(patterns).encode()))
     return entries
 
 
-class StoredLexicons(Mapping[str, Lexicon]):
+class StoredLexicons(Namespaces):
     """The lexicons of a stored folder. Each is read, and checked, when it is first used."""
 
     def __init__(self, stored: Stored) -> None:
-        self._stored = stored
-        self._lexicons: dict[str, Lexicon] = {}
         with stored.interpreting():
             files = filter(None, map(_FILE.fullmatch, stored.files))
-            self._namespaces = tuple(_namespace(file[1]) for file in files)
+            patterns = None
+            if _PATTERNS_FILE in stored.files:
+                patterns = json.loads(stored.read(_PATTERNS_FILE).to_pybytes())
+            names = (_namespace(file[1]) for file in files)
+            super().__init__(names, partial(_read, stored), patterns)
 
-    def __getitem__(self, namespace: str) -> Lexicon:
-        if namespace not in self._lexicons and namespace in self._namespaces:
-            self._lexicons.setdefault(namespace, self._read(_file_name(namespace)))
-        return self._lexicons[namespace]
 
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._namespaces)
-
-    def __len__(self) -> int:
-        return len(self._namespaces)
-
-    def _read(self, name: str) -> Lexicon:
-        with self._stored.interpreting(name):
-            batch = pa.ipc.open_file(self._stored.read(name)).get_batch(0)
-            batch.validate(full=True)
-            if batch.schema not in (pa.schema(_FIELDS[:2]), pa.schema(_FIELDS)):
-                raise ValueError("its columns are not those of a lexicon")
-            if any(column.null_count for column in batch.columns):
-                raise ValueError("it has missing values")
-            return Lexicon(
-                batch[0],
-                counts=numbers(batch[1]),
-                document_counts=numbers(batch[2]) if batch.num_columns > 2 else None,
-                **{key: json.loads(batch.schema.metadata[key.encode()]) for key in _METADATA},
-            )
+def _read(stored: Stored, namespace: str) -> Lexicon:
+    name = _file_name(namespace)
+    with stored.interpreting(name):
+        batch = pa.ipc.open_file(stored.read(name)).get_batch(0)
+        batch.validate(full=True)
+        if batch.schema not in (pa.schema(_FIELDS[:2]), pa.schema(_FIELDS)):
+            raise ValueError("its columns are not those of a lexicon")
+        if any(column.null_count for column in batch.columns):
+            raise ValueError("it has missing values")
+        return Lexicon(
+            batch[0],
+            counts=numbers(batch[1]),
+            document_counts=numbers(batch[2]) if batch.num_columns > 2 else None,
+            **{key: json.loads(batch.schema.metadata[key.encode()]) for key in _METADATA},
+        )
 
 
 def _file_name(namespace: str) -> str:

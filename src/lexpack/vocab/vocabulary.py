@@ -1,6 +1,7 @@
 """A lexicon for each namespace."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
+from functools import partial
 from typing import Any, Unpack
 
 from lexpack.errors import InputError, quote
@@ -8,24 +9,34 @@ from lexpack.options import StrPath, VocabOptions
 from lexpack.runtime.progress import log
 from lexpack.storage.paths import local_path
 from lexpack.vocab.lexicon import Lexicon
-from lexpack.vocab.stored import StoredLexicons
+from lexpack.vocab.namespaces import Namespaces, patterns_of
 
 Documents = Iterable[Iterable[str]]
 
 
-class Vocabulary(Mapping[str, Lexicon]):
-    """An unchangeable mapping from each namespace, such as `tokens`, to its lexicon."""
+class Vocabulary(Namespaces):
+    """An unchangeable mapping from each namespace, such as `tokens`, to its lexicon.
 
-    def __init__(self, lexicons: Mapping[str, Lexicon] | None = None) -> None:
-        self._lexicons, self._namespaces = lexicons or {}, tuple(lexicons or ())
-        if isinstance(lexicons, StoredLexicons):  # They are read only when they are used.
-            return
-        self._lexicons = dict(self._lexicons)
-        for namespace, lexicon in self._lexicons.items():
-            if not isinstance(namespace, str) or not isinstance(lexicon, Lexicon):
-                raise InputError(
-                    f"Give a Lexicon for each name, not {quote(lexicon)} for {quote(namespace)}."
-                )
+    Attributes:
+        unpadded: names, or `*suffix`, of the namespaces that get no specials when they are added
+            later. It is saved with the vocabulary, and changes no lexicon that is here already.
+    """
+
+    def __init__(
+        self,
+        lexicons: Mapping[str, Lexicon] | None = None,
+        *,
+        unpadded: Collection[str] | None = None,
+    ) -> None:
+        if not isinstance(lexicons, Namespaces):  # Those are read only when they are used.
+            lexicons = dict(lexicons or {})
+            for name, lexicon in lexicons.items():
+                if not isinstance(name, str) or not isinstance(lexicon, Lexicon):
+                    raise InputError(
+                        f"Give a Lexicon for each name, not {quote(lexicon)} for {quote(name)}."
+                    )
+        patterns = patterns_of(lexicons) if unpadded is None else unpadded
+        super().__init__(lexicons, lexicons.__getitem__, patterns)
 
     # Imports are inside the methods, so that opening a dataset loads neither them nor Numba.
 
@@ -42,7 +53,7 @@ class Vocabulary(Mapping[str, Lexicon]):
         """
         from lexpack.vocab.counts import choose_lexicons, given_counts
 
-        return Vocabulary(choose_lexicons(given_counts(counts), options, base or {}))
+        return Vocabulary(choose_lexicons(given_counts(counts), options, base))
 
     @staticmethod
     def from_tokens(
@@ -59,17 +70,18 @@ class Vocabulary(Mapping[str, Lexicon]):
 
         named = documents if isinstance(documents, Mapping) else {"tokens": documents}
         counts = {namespace: count_documents(each) for namespace, each in named.items()}
-        return Vocabulary(choose_lexicons(counts, options, base or {}))
+        return Vocabulary(choose_lexicons(counts, options, base))
 
     def extended(self, other: "Vocabulary") -> "Vocabulary":
         """Return this vocabulary with the tokens and namespaces that only `other` has appended.
 
         No id moves, counts are added, and the specials of `other` never become ordinary tokens.
+        The result has the `unpadded` patterns of both.
         """
         from lexpack.vocab.counts import append
 
         shared = {name: append(self[name], other[name]) for name in other if name in self}
-        return Vocabulary({**self, **other, **shared})
+        return Vocabulary({**self, **other, **shared}, unpadded=self.unpadded + patterns_of(other))
 
     @staticmethod
     def load(
@@ -123,21 +135,9 @@ class Vocabulary(Mapping[str, Lexicon]):
         vocab.save(path, "lexpack")
         return vocab
 
-    def __getitem__(self, namespace: str) -> Lexicon:
-        return self._lexicons[namespace]
-
-    def __contains__(self, namespace: object) -> bool:
-        return namespace in self._namespaces
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._namespaces)
-
-    def __len__(self) -> int:
-        return len(self._namespaces)
-
     def __repr__(self) -> str:
         sizes = ", ".join(f"{name!r}: {len(lexicon):,}" for name, lexicon in self.items())
         return f"<Vocabulary {{{sizes}}}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Vocabulary, (dict(self),)
+        return partial(Vocabulary, unpadded=self.unpadded), (dict(self),)

@@ -14,7 +14,7 @@ from lexpack.storage.lines import decode, read_whole, split_lines
 from lexpack.vocab.formats.flat import join_lines, refuse_repeats, unwritable
 from lexpack.vocab.formats.native import parse_object
 from lexpack.vocab.lexicon import Lexicon
-from lexpack.vocab.rules import UNPADDED, matches
+from lexpack.vocab.namespaces import Namespaces, matches, namespaces_of, patterns_of
 
 PADDING, UNKNOWN, _NEWLINE = "@@PADDING@@", "@@UNKNOWN@@", "@@NEWLINE@@"
 _PATTERNS = "non_padded_namespaces.txt"
@@ -24,7 +24,7 @@ _RECORD = ".lexpack.json"
 Files = Mapping[str, Callable[[], IO[bytes]]]
 
 
-def read(path: Path, pad_token: str | None, unk_token: str | None) -> dict[str, Lexicon]:
+def read(path: Path, pad_token: str | None, unk_token: str | None) -> Namespaces:
     """Read a folder or an archive, or the `vocabulary` folder inside one."""
     if path.is_dir():
         path = path / "vocabulary" if (path / "vocabulary" / _PATTERNS).is_file() else path
@@ -46,7 +46,7 @@ def _open(path: Path) -> IO[bytes]:
 
 def _read_files(
     files: Files, path: Path, pad_token: str | None, unk_token: str | None
-) -> dict[str, Lexicon]:
+) -> Namespaces:
     def content(name: str) -> bytes:
         with files[name]() as file:
             return read_whole(file, path / name)
@@ -69,7 +69,7 @@ def _read_files(
         lexicon = padded(tokens, path / name, pad_token, unk_token)
         is_spelled = pad_token is not None or unk_token is not None
         lexicons[namespace] = lexicon if is_spelled else _respelled(lexicon, record.get(namespace))
-    return lexicons
+    return namespaces_of(lexicons, list(filter(None, patterns)))
 
 
 def parse_tokens(content: bytes, where: object) -> list[str]:
@@ -113,7 +113,9 @@ def write(vocab: Mapping[str, Lexicon], folder: Path) -> None:
     """Write a folder that AllenNLP loads with its default options, and with the same ids."""
     files = {_file_name(name, vocab): _dump(name, lexicon) for name, lexicon in vocab.items()}
     record = {name: lexicon.decode(lexicon.special_ids) for name, lexicon in vocab.items()}
-    patterns = [p for p in UNPADDED if not any(record[n] and matches(n, [p]) for n in vocab)]
+    # A pattern that takes in a padded namespace would move its ids when it is loaded.
+    with_specials = [name for name in vocab if record[name]]
+    patterns = [p for p in patterns_of(vocab) if not any(matches(n, [p]) for n in with_specials)]
     patterns += [name for name in vocab if not record[name] and not matches(name, patterns)]
     files |= {_PATTERNS: join_lines(patterns), _RECORD: json.dumps(record).encode()}
     stale = _stale_files(folder, files)

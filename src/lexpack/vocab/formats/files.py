@@ -11,6 +11,7 @@ from lexpack.storage.lines import decode, read_whole, split_lines
 from lexpack.storage.manifest import Stored, stored_kind
 from lexpack.vocab.formats import allennlp, flat, native
 from lexpack.vocab.lexicon import Lexicon
+from lexpack.vocab.namespaces import namespaces_of, patterns_of
 from lexpack.vocab.stored import StoredLexicons
 
 Lexicons = Mapping[str, Lexicon]
@@ -96,7 +97,7 @@ def write(vocab: Lexicons, path: Path, format: str | None, namespace: str | None
             log.warning("The %s format holds one namespace: leaving out %s.", format, others)
     if namespace is not None:
         check_choice(option("namespace"), namespace, vocab)
-        vocab = {namespace: vocab[namespace]}
+        vocab = namespaces_of({namespace: vocab[namespace]}, patterns_of(vocab))
     if format == "allennlp":
         allennlp.write(vocab, path)
         return vocab

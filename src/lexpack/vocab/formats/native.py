@@ -8,6 +8,7 @@ from typing import Any
 from lexpack.errors import DamagedError, InputError
 from lexpack.storage.lines import decode
 from lexpack.vocab.lexicon import Lexicon
+from lexpack.vocab.namespaces import UNPADDED, Namespaces, namespaces_of, patterns_of
 
 _FORMAT = "lexpack-vocabulary"
 _VERSION = 1
@@ -24,6 +25,8 @@ def dump(vocab: Mapping[str, Lexicon]) -> bytes:
             entry["document_counts"] = lexicon.document_counts.tolist()
         namespaces[name] = entry
     body = {"format": _FORMAT, "version": _VERSION, "namespaces": namespaces}
+    if (patterns := patterns_of(vocab)) != UNPADDED:
+        body["unpadded"] = patterns
     return (json.dumps(body, ensure_ascii=False) + "\n").encode()
 
 
@@ -43,14 +46,15 @@ def is_native(body: dict[str, Any]) -> bool:
     return bool(body.get("format") == _FORMAT)
 
 
-def lexicons_of(body: dict[str, Any], where: object) -> dict[str, Lexicon]:
+def lexicons_of(body: dict[str, Any], where: object) -> Namespaces:
     try:
         if body["version"] > _VERSION:
             raise DamagedError(
                 f"{where} has format version {body['version']}, and this lexpack reads up to "
                 f"version {_VERSION}. Upgrade lexpack to open it."
             )
-        return {name: Lexicon(**entry) for name, entry in body["namespaces"].items()}
+        lexicons = {name: Lexicon(**entry) for name, entry in body["namespaces"].items()}
+        return namespaces_of(lexicons, body.get("unpadded"))
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         cause = error if isinstance(error, InputError) else f"{error!r}."
         raise InputError(f"{where} is damaged: {cause}") from None
