@@ -54,7 +54,7 @@ def test_berts_opening_and_closing_tokens_are_left_out(file):
 def test_a_datasets_vocabulary_reads_its_files(tmp_path, data):
     corpus = data["train"].bow()
     for name in ("x.low", "x.mm"):
-        corpus.write(tmp_path / name)
+        corpus.write(tmp_path / name, empty_documents="keep")
         (tmp_path / f"{name}.vocab").unlink()
         assert counted(read_bow(tmp_path / name, vocab=data.path)) == counted(corpus)
 
@@ -62,7 +62,8 @@ def test_a_datasets_vocabulary_reads_its_files(tmp_path, data):
 def test_a_chain_through_every_format_keeps_ids_rows_and_labels(cli, tmp_path, data):
     source = data.path
     for name in ("a.uci.gz", "matrix", "b.low", "c.mtx", "docword.d.txt"):
-        assert cli("convert", source, tmp_path / name).code == 0
+        flags = ["--empty-documents", "keep"] * (name == "b.low")
+        assert cli("convert", source, tmp_path / name, *flags).code == 0
         source = tmp_path / name
         assert list(read_bow(source)) == list(data["train"].bow())
     assert (tmp_path / "b.low.labels").read_text() == "x\ny\nx\nz\n"
@@ -86,6 +87,15 @@ def test_train_is_taken_with_a_note_and_another_split_on_request(cli, tmp_path, 
     }
     assert counted(read_bow(tmp_path / "x.txt", format="mm")) == [{"a": 1}]
     assert (tmp_path / "x.txt.labels").read_text() == "y\n"
+
+
+def test_skipped_documents_take_their_labels_along(cli, tmp_path, data):
+    command = ["convert", data.path, tmp_path / "x.dat"]
+    assert "--empty-documents" in cli(*command).err
+    assert [path.name for path in tmp_path.iterdir()] == ["data"]
+    assert json.loads(cli(*command, "--empty-documents", "skip", "--json").out)["documents"] == 2
+    assert (tmp_path / "x.dat").read_text("utf-8") == "2\nb b a\na 我\n"
+    assert (tmp_path / "x.dat.labels").read_text() == "x\nx\n"
 
 
 def test_several_labels_a_row_travel_too(cli, tmp_path):

@@ -41,7 +41,7 @@ def test_uci_is_what_plain_python_writes(tiny_blocks, tmp_path, documents):
 
 @given(corpora(st.integers(1, 5)))
 def test_low_is_what_plain_python_writes(tiny_blocks, tmp_path, documents):
-    path = write(tmp_path / "x.low", documents)
+    path = write(tmp_path / "x.low", documents, empty_documents="keep")
     lines = [" ".join(WORDS[id] for id, w in pairs for _ in range(w)) for pairs in documents]
     assert path.read_text("utf-8").split("\n") == [str(len(documents)), *lines, ""]
     again = read_bow(path)
@@ -93,8 +93,32 @@ def test_entries_may_repeat_and_come_in_any_order(tiny_blocks, file, entries, or
 @pytest.mark.parametrize("ending", ["", ".gz", ".bz2", ".xz"])
 def test_empty_documents_are_kept_first_middle_and_last(tmp_path, format, ending):
     documents = [[], [], [(0, 1)], [], [(1, 2), (3, 1)], [], []]
-    again = read_bow(write(tmp_path / f"x.{format}{ending}", iter(documents)))
+    again = read_bow(
+        write(tmp_path / f"x.{format}{ending}", iter(documents), empty_documents="keep")
+    )
     assert (list(again), list(again.id2word.values())) == (documents, WORDS)
+
+
+@pytest.mark.parametrize("format", ["uci", "mm"])
+def test_an_empty_document_stops_only_a_gibbslda_file(tmp_path, format):
+    documents = [[(0, 1)], [], [(1, 0.4)]]
+    with pytest.raises(InputError, match=r"2 of 3 documents, at \[1, 2\].*--empty-documents"):
+        write(tmp_path / "x.dat", documents, round_weights=True)
+    with pytest.raises(InputError, match="choose from skip, keep"):
+        write(tmp_path / "x.dat", documents[:2], empty_documents="drop")
+    assert names_in(tmp_path) == []
+    assert len(read_bow(write(tmp_path / f"x.{format}", documents, round_weights=True))) == 3
+
+
+@EACH_FORMAT
+@given(corpora(st.sampled_from([0.25, 1.0, 2.0])))
+def test_empty_documents_can_be_skipped(tiny_blocks, tmp_path, format, documents):
+    corpus = BowCorpus.from_documents(documents, id2word=WORDS)
+    corpus.write(tmp_path / "x", format, round_weights=True, empty_documents="skip")
+    rounded = [[pair for pair in pairs if pair[1] >= 1] for pairs in documents]
+    assert list(read_bow(tmp_path / "x", format=format)) == list(filter(None, rounded))
+    empty = [row for row, pairs in enumerate(rounded) if not pairs]
+    assert corpus.empty_rows(round_weights=True).tolist() == empty
 
 
 @EACH_FORMAT
@@ -118,7 +142,7 @@ def test_ids_and_width_survive_without_words(tmp_path, format):
 )
 def test_an_untidy_file_reads_as_the_clean_one(tmp_path, format, untidy):
     documents = [[(0, 1)], [], [(1, 2), (6, 1)]]
-    path = write(tmp_path / f"x.{format}", documents)
+    path = write(tmp_path / f"x.{format}", documents, empty_documents="keep")
     for each in tmp_path.iterdir():
         each.write_bytes(untidy(each.read_bytes().decode()).encode())
     again = read_bow(path)

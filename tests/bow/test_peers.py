@@ -29,7 +29,9 @@ def test_files_equal_gensims_byte_for_byte(tmp_path, corpus, documents, dictiona
 )
 def test_gensim_opens_what_we_write(tmp_path, documents, dictionary, name):
     documents = [[], *documents, [], [(0, 0.125 if "mm" in name else 3)], []]
-    BowCorpus.from_documents(documents, id2word=dictionary).write(tmp_path / name)
+    BowCorpus.from_documents(documents, id2word=dictionary).write(
+        tmp_path / name, empty_documents="keep"
+    )
     peer = PEERS.get(name.split(".")[1], UciCorpus)
     theirs = peer(str(tmp_path / name), **({"id2word": dictionary} if peer is LowCorpus else {}))
     assert (list(theirs), len(theirs)) == (documents, len(documents))

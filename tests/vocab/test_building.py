@@ -99,7 +99,7 @@ def test_extending_from_new_data_moves_no_id(source, specials):
     assert decoded == ["the", "<UNK>", "rain", "rain", "fell", "<UNK>"]
 
 
-@pytest.mark.parametrize("format", ["lexpack", "allennlp", "lines", "pickle", "gensim"])
+@pytest.mark.parametrize("format", ["lexpack", "allennlp", "lines", "pickle"])
 def test_a_saved_vocabulary_is_used_as_it_is(source, format):
     before = lexpack.build_vocab(source, min_docs=1)
     before.save("saved", format)

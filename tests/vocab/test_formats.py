@@ -56,7 +56,10 @@ def test_an_awkward_token_keeps_its_id_or_is_named(tmp_path, format):
             assert not path.exists()
         else:
             vocab.save(path, format)
-            assert facts(Vocabulary.load(path)) == facts(vocab)
+            if format == "gensim":
+                assert Vocabulary.load(path)["tokens"].tokens == [token, "last"]
+            else:
+                assert facts(Vocabulary.load(path)) == facts(vocab)
 
 
 @given(
@@ -194,7 +197,7 @@ def test_gensim_dictionaries_go_both_ways(tmp_path, by_word):
 
 def test_gensim_is_not_given_totals_as_document_frequencies(tmp_path, caplog):
     Vocabulary.from_counts({"a": 5}).save(tmp_path / "ours.txt", "gensim")
-    assert Dictionary.load_from_text(str(tmp_path / "ours.txt")).dfs == {0: 0, 1: 0, 2: 0}
+    assert Dictionary.load_from_text(str(tmp_path / "ours.txt")).dfs == {0: 0}
     assert "min_docs=1" in caplog.text
 
 
@@ -243,11 +246,14 @@ def test_the_thucnews_pickle(real_data):
 def test_the_command_converts_through_every_format(cli, tmp_path):
     vocab, source = padded("猫", " "), tmp_path / "start.json"
     vocab.save(source)
-    for format in FORMATS:
+    for format in FORMATS[:-1]:
         run = cli("vocab", source, tmp_path / format, "--to", format, "--json")
         assert json.loads(run.out) == {"tokens": {"size": 4, "pad_id": 0, "unk_id": 1}}
         source = tmp_path / format
     assert facts(Vocabulary.load(source)) == facts(vocab)
+    run = cli("vocab", source, tmp_path / "gensim", "--to", "gensim", "--json")
+    assert json.loads(run.out) == {"tokens": {"size": 2, "pad_id": None, "unk_id": None}}
+    assert "Leaving out ['<PAD>', '<UNK>']" in run.err
 
 
 def test_the_command_replaces_only_when_asked(cli, tmp_path):

@@ -1,20 +1,21 @@
 """`BowCorpus`: documents as `(id, weight)` pairs, a sparse matrix or a dense one."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
-from itertools import pairwise
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
-from lexpack.bow.bags import MAX_DIM, TASK_ENTRIES, Bags, row_runs
-from lexpack.bow.documents import blocks_of, is_matrix, token_ids
+from lexpack.bow.bags import MAX_DIM, TASK_ENTRIES, Bags
+from lexpack.bow.documents import as_counts, blocks_of, empty_rows, is_matrix, token_ids
 from lexpack.bow.matrix import KIND, Matrix, store
-from lexpack.bow.words import Words, lexicon_of, without_specials
+from lexpack.bow.tokens import OrderedRows, TokenLists
+from lexpack.bow.words import Words, lexicon_of, without_counts
 from lexpack.errors import InputError, check_whole, quote
 from lexpack.options import StrPath
 from lexpack.runtime.buffers import Array, Ragged
+from lexpack.runtime.progress import log
 from lexpack.runtime.threads import in_parallel
 from lexpack.storage.drafts import publishing
 from lexpack.storage.manifest import Stored
@@ -40,8 +41,14 @@ class BowCorpus(Sequence[Document]):
         dim: the width of the matrix. Every id is below it.
     """
 
-    def __init__(self, rows: Matrix, dim: int, lexicon: Lexicon | None = None) -> None:
-        self.matrix, self.dim, self._lexicon = rows, dim, lexicon
+    def __init__(
+        self,
+        rows: Matrix,
+        dim: int,
+        lexicon: Lexicon | None = None,
+        ordered: OrderedRows | None = None,
+    ) -> None:
+        self.matrix, self.dim, self._lexicon, self._ordered = rows, dim, lexicon, ordered
 
     @classmethod
     def from_documents(
@@ -78,25 +85,33 @@ class BowCorpus(Sequence[Document]):
 
     @classmethod
     def from_ids(
-        cls, blocks: Iterable[Ragged], lexicon: Lexicon, markers: Iterable[int] = ()
+        cls,
+        blocks: Iterable[Ragged],
+        lexicon: Lexicon,
+        markers: Iterable[int] = (),
+        *,
+        extended: bool = False,
     ) -> "BowCorpus":
         """Count rows of token ids as `Corpus.bow` does, without padding, unknown and `markers`.
 
         The other tokens are numbered from 0 in the order of `lexicon`, whether or not they occur.
+        The blocks are kept, not copied, for `token_lists`. If these rows `extended` the lexicon,
+        `id2word` has its statistics, which include the earlier documents.
         """
-        words, new_ids = without_specials(lexicon, markers)
+        words, new_ids = lexicon.words(markers)
+        if extended and words.document_counts is None:
+            log.warning(
+                "The vocabulary that these rows extended had no document counts, so id2word "
+                "describes only these rows. Extend a dataset's vocabulary, or make it with "
+                "--min-docs 1 (min_docs=1 in Python)."
+            )
+        ordered = OrderedRows(list(blocks), new_ids)
 
         def count(part: Ragged) -> Bags:
-            values, offsets = part
-            ids = new_ids.take(values[offsets[0] : offsets[-1]])
-            return Bags.counted(ids, offsets - offsets[0])
+            return Bags.counted(new_ids.take(part.values), part.offsets)
 
-        parts = (
-            Ragged(values, offsets[rows.start : rows.stop + 1])
-            for values, offsets in blocks
-            for rows in row_runs(offsets.astype(np.int64))
-        )
-        return cls(Matrix.of(in_parallel(count, parts)), len(words), words)
+        rows = Matrix.of(in_parallel(count, ordered.parts()))
+        return cls(rows, len(words), words if extended else without_counts(words), ordered)
 
     @classmethod
     def create(
@@ -149,7 +164,7 @@ class BowCorpus(Sequence[Document]):
         return f"<BowCorpus of {len(self):,} documents and {self.dim:,} words{place}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return BowCorpus, (self.matrix, self.dim, self._lexicon)
+        return BowCorpus, (self.matrix, self.dim, self._lexicon, self._ordered)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -195,13 +210,21 @@ class BowCorpus(Sequence[Document]):
         """Yield all documents in order, as flat `ids`, `weights` and `offsets`. These are views."""
         return iter(self.matrix)
 
-    def token_lists(self, *, round_weights: bool = False) -> Iterator[list[str]]:
-        """Yield each document as its words, each repeated by its count. `build` takes these."""
-        blocks = token_ids(self.matrix, round_weights, TASK_ENTRIES)
-        words = np.array(list(self.id2word.values()), object)
-        return (
-            words[ids[a:b]].tolist() for ids, ends in blocks for a, b in pairwise(ends.tolist())
-        )
+    def token_lists(self, *, round_weights: bool = False) -> TokenLists:
+        """Return each document as a list of words, for any number of loops, as `Word2Vec` needs.
+
+        A corpus from `Corpus.bow` or `Dataset.bow` gives the words in the order of the text, less
+        the unknown ones. Any other has no order to give, and repeats each word by its count.
+        """
+        words = self.id2word.values()
+        if self._ordered is not None:
+            return TokenLists(self._ordered.word_ids, words, len(self))
+        ready = as_counts(self.matrix, "token lists", round_weights)
+        return TokenLists(partial(token_ids, self.matrix, ready, TASK_ENTRIES), words, len(self))
+
+    def empty_rows(self, *, round_weights: bool = False) -> Array:
+        """Return the positions of the documents without words, as `write` would find them."""
+        return empty_rows(self.matrix, round_weights)
 
     def write(
         self,
@@ -211,6 +234,7 @@ class BowCorpus(Sequence[Document]):
         round_weights: bool = False,
         replace_spaces: str | None = None,
         vocab: StrPath | None = None,
+        empty_documents: str | None = None,
     ) -> None:
         """Write a `uci`, `low` or `mm` file, and the words beside it, replacing both.
 
@@ -223,6 +247,8 @@ class BowCorpus(Sequence[Document]):
             round_weights: round each weight to the nearest whole number, as `uci` and `low` need.
             replace_spaces: what to write for the white space in a word that cannot be held.
             vocab: where the words go instead. The name `wordmap.txt` gives GibbsLDA++'s layout.
+            empty_documents: `"skip"` leaves out the documents at `empty_rows`, and `"keep"` writes
+                them. By default they are kept, but stop a `low` file: GibbsLDA++ refuses them.
         """
         from lexpack.bow.writer import export  # Reading rows needs no Numba.
 
@@ -236,6 +262,7 @@ class BowCorpus(Sequence[Document]):
             round_weights=round_weights,
             replace_spaces=replace_spaces,
             vocab=None if vocab is None else local_path(vocab),
+            empty_documents=empty_documents,
         )
 
     def reshard(self, rows: int) -> "BowCorpus":

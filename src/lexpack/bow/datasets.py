@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from lexpack.bow.companions import label_lines
 from lexpack.bow.corpus import BowCorpus
-from lexpack.bow.documents import token_ids
+from lexpack.bow.documents import as_counts, token_ids
 from lexpack.bow.words import distinct
 from lexpack.dataset.build import build, store_batches
 from lexpack.dataset.dataset import load
@@ -72,8 +72,8 @@ def to_dataset(
     labels = pa.Table.from_batches(shards, shards.schema).drop_columns("input_ids")
 
     def batches() -> Iterator[pa.RecordBatch]:
-        first = 0
-        for ids, offsets in token_ids(corpus.matrix, round_weights, _SHARD_TOKENS):
+        first, ready = 0, as_counts(corpus.matrix, "token lists", round_weights)
+        for ids, offsets in token_ids(corpus.matrix, ready, _SHARD_TOKENS):
             tokens = list_array(number_array((ids + 2).astype(narrowest(len(words)))), offsets)
             others = (each[first : first + len(tokens)].combine_chunks() for each in labels.columns)
             yield pa.RecordBatch.from_arrays([tokens, *others], schema=shards.schema)

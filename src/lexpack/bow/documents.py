@@ -143,7 +143,7 @@ def as_counts(rows: Matrix, output: str, round_weights: bool) -> Callable[[Bags]
         counts = np.rint(block.weights) if is_float else block.weights
         faults = {}
         if is_float:
-            faults["is too large for a count"] = ~(np.abs(counts) < WHOLE_LIMIT)
+            faults["is too large for a count"] = ~(np.abs(counts) < np.float64(WHOLE_LIMIT))
         if output in _REPEATING:
             faults["is not a number of times to write a word"] = counts < 0
         if is_float and not round_weights:
@@ -160,10 +160,19 @@ def as_counts(rows: Matrix, output: str, round_weights: bool) -> Callable[[Bags]
     return _rounded if is_float else as_given
 
 
-def token_ids(rows: Matrix, round_weights: bool, size: int) -> Iterator[Ragged]:
+def token_ids(rows: Matrix, ready: Callable[[Bags], Bags], size: int) -> Iterator[Ragged]:
     """Return blocks of about `size` ids, in which a document has each id as often as its count."""
-    ready = as_counts(rows, "token lists", round_weights)
     return (part for block in rows for part in _repeated(ready(block), size))
+
+
+def empty_rows(rows: Matrix, round_weights: bool) -> Array:
+    """Return the positions of the documents that have no word, or none once they are rounded."""
+    found = [np.zeros(0, np.int64)]
+    for first, block in rows.numbered():
+        if round_weights:
+            block = block.where(np.rint(block.weights) != 0)
+        found.append(first + np.flatnonzero(np.diff(block.offsets) == 0))
+    return np.concatenate(found)
 
 
 def _repeated(block: Bags, size: int) -> Iterator[Ragged]:

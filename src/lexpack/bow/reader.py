@@ -21,7 +21,7 @@ from lexpack.bow.corpus import BowCorpus, WordsLike
 from lexpack.bow.file import open_lines
 from lexpack.bow.low import LineSplitter, read_low
 from lexpack.bow.matrix import Matrix
-from lexpack.bow.words import distinct, lexicon_of, without_specials
+from lexpack.bow.words import distinct, lexicon_of, without_counts
 from lexpack.errors import InputError, check_choice, option, quote
 from lexpack.options import StrPath
 from lexpack.runtime.buffers import Array, number_array, numbers
@@ -102,13 +102,16 @@ def _words(words: StrPath | WordsLike, encoding: str, is_plain: bool) -> tuple[L
         is_dictionary = {line.count("\t") for line in lines[1:]} == {2}  # gensim's save_as_text.
         if is_plain or (is_text and not is_dictionary):
             return Lexicon(distinct(lines)), False
-        words = Vocabulary.load(path)
+        loaded = Vocabulary.load(path)
+        if is_dictionary and loaded["tokens"].pad_id is None:  # Then `<unk>` is a word of the text.
+            return without_counts(loaded["tokens"]), False
+        words = loaded
     if isinstance(words, Vocabulary):
         check_choice("The namespace of words", "tokens", words)
         words = words["tokens"]
     if isinstance(words, Lexicon):
-        kept, _ = without_specials(words)
-        return kept, len(kept) < len(words)
+        kept, _ = words.words(words.markers)
+        return without_counts(kept), len(kept) < len(words)
     return lexicon_of(words), False
 
 

@@ -1,5 +1,6 @@
 """The word of each id, in the shape that gensim's models expect."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from numbers import Integral
@@ -10,9 +11,11 @@ import numpy as np
 from lexpack.bow.bags import MAX_DIM
 from lexpack.bow.matrix import Matrix
 from lexpack.errors import InputError, quote
-from lexpack.runtime.buffers import Array, number_array
+from lexpack.options import StrPath
+from lexpack.runtime.buffers import Array
 from lexpack.runtime.progress import log
-from lexpack.vocab.lexicon import Lexicon
+from lexpack.vocab.lexicon import Lexicon, refuse_bare_string
+from lexpack.vocab.vocabulary import Vocabulary
 
 # What gensim writes for an id that has no word.
 _GAP = "---"
@@ -22,14 +25,18 @@ _MAX_GAPS = 10**7
 class Words(Mapping[int, str]):
     """A corpus's `id2word`: a distinct word for each id from 0, or else the id in decimal.
 
-    It has the attributes that gensim's models read from a `Dictionary`. The statistics among them
-    describe this corpus, and cost one pass over it when first used.
+    It has what gensim's models use of a `Dictionary`, and cannot be changed. Its statistics are
+    those of `lexicon` if that has document counts. Otherwise they describe this corpus, and cost
+    one pass over it when first used.
     """
 
     def __init__(self, rows: Matrix, dim: int, lexicon: Lexicon | None) -> None:
         self._rows, self._dim = rows, dim
         self._tokens = None if lexicon is None else lexicon.tokens
         self.num_docs = len(rows)
+        if lexicon is not None and lexicon.document_counts is not None:
+            self._statistics = lexicon.document_counts, lexicon.counts
+            self.num_docs = lexicon.documents
 
     def __len__(self) -> int:
         return self._dim
@@ -49,6 +56,35 @@ class Words(Mapping[int, str]):
         """Leave the corpus behind: gensim pickles this object with each model that it saves."""
         names = ("_dim", "_tokens", "_statistics", "num_docs")
         return {name: getattr(self, name) for name in names}
+
+    def doc2bow(
+        self, document: Iterable[str], allow_update: bool = False, return_missing: bool = False
+    ) -> Any:
+        """Count a list of tokens as `(id, count)` pairs in id order, leaving out unknown ones.
+
+        Tokens are taken as they are; `Dataset.bow` tokenizes raw text. With `return_missing`, the
+        count of each unknown token is returned too.
+        """
+        if allow_update:
+            raise InputError(
+                "These words cannot be changed. To add documents, use "
+                "lexpack.build(texts, vocab=data.vocab, extend=True)."
+            )
+        counts, ids = Counter(_tokens(document)), self.token2id
+        pairs = sorted((ids[word], count) for word, count in counts.items() if word in ids)
+        if not return_missing:
+            return pairs
+        return pairs, {word: counts[word] for word in sorted(counts) if word not in ids}
+
+    def doc2idx(self, document: Iterable[str], unknown_word_index: int = -1) -> list[int]:
+        """Return the id of each token of a list, in order."""
+        return [self.token2id.get(word, unknown_word_index) for word in _tokens(document)]
+
+    def save_as_text(self, path: StrPath) -> None:
+        """Write these ids and document counts for gensim's `Dictionary.load_from_text`."""
+        held = self._statistics[0]
+        words = Lexicon(self.values(), document_counts=held, documents=self.num_docs)
+        Vocabulary({"tokens": words}).save(path, "gensim")
 
     @property
     def id2token(self) -> "Words":
@@ -90,12 +126,9 @@ class Words(Mapping[int, str]):
         return dict(zip(used.tolist(), values[used].tolist(), strict=True))
 
 
-def without_specials(lexicon: Lexicon, others: Iterable[int] = ()) -> tuple[Lexicon, Array]:
-    """Drop padding, unknown and `others`. Also return the new id of each old one, or -1."""
-    kept = lexicon.is_ordinary()
-    kept[list(others)] = False
-    new_ids = np.where(kept, np.cumsum(kept) - 1, -1).astype(np.int32)
-    return Lexicon(lexicon.strings.take(number_array(np.flatnonzero(kept)))), new_ids
+def without_counts(lexicon: Lexicon) -> Lexicon:
+    """Return the words alone, so that a corpus with them reports its own statistics."""
+    return Lexicon(lexicon.strings)
 
 
 def lexicon_of(words: Any) -> Lexicon:
@@ -106,7 +139,7 @@ def lexicon_of(words: Any) -> Lexicon:
                 "This lexicon has padding or unknown tokens, so its ids are not those of bow(). "
                 "Give bow().id2word for those ids, or the lexicon's .tokens for its own."
             )
-        return words
+        return without_counts(words)
     if isinstance(words, str | bytes | set | frozenset) or not isinstance(words, Iterable):
         raise InputError(f"The words are {quote(words)}; give a list, or a mapping of id to word.")
     listed = _in_id_order(words) if isinstance(words, Mapping) else words
@@ -143,6 +176,11 @@ def _in_id_order(words: Mapping[Any, Any]) -> list[Any]:
         if by_id.setdefault(int(id), word) != word:
             raise InputError(f"{quote(by_id[int(id)])} and {quote(word)} both have the id {id}.")
     return [by_id.get(id, _GAP) for id in range(max(by_id, default=-1) + 1)]
+
+
+def _tokens(document: Iterable[str]) -> list[str]:
+    refuse_bare_string(document)
+    return [word if isinstance(word, str) else _text(word) for word in document]
 
 
 def _text(word: object) -> str:

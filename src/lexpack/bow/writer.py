@@ -17,11 +17,11 @@ from lexpack.bow.companions import (
     write_words,
 )
 from lexpack.bow.coordinates import write_mm, write_uci
-from lexpack.bow.documents import as_counts, as_given
+from lexpack.bow.documents import as_counts, as_given, empty_rows
 from lexpack.bow.low import write_low
 from lexpack.bow.matrix import Matrix
 from lexpack.bow.words import distinct
-from lexpack.errors import ConflictError, InputError, option, quote
+from lexpack.errors import ConflictError, InputError, check_choice, option, quote
 from lexpack.runtime.buffers import Array, number_array, strings_of
 from lexpack.runtime.progress import log, track
 from lexpack.storage.files import is_archive, replacing
@@ -47,6 +47,7 @@ def export(
     round_weights: bool,
     replace_spaces: str | None,
     vocab: Path | None,
+    empty_documents: str | None,
 ) -> None:
     """Write the files that `BowCorpus.write` describes."""
     format = format_of(path, format)
@@ -55,6 +56,7 @@ def export(
     if is_archive(path):
         raise InputError(f"{path} names an archive. To compress, end it in .gz, .bz2, .xz or .zst.")
     ready = as_counts(rows, format, round_weights) if format != "mm" or round_weights else as_given
+    rows = _rows_to_write(rows, format, round_weights, empty_documents)
     places = dict.fromkeys(word_files(path), False)
     stale = [companion(path, ".index")]  # gensim would seek to the offsets of the replaced file.
     if lexicon is None and format == "mm":
@@ -88,6 +90,30 @@ def export(
         if place.is_file() and place not in places:
             place.unlink()
             log.warning("Removed %s, which described the file that was replaced.", place)
+
+
+def _rows_to_write(rows: Matrix, format: str, round_weights: bool, choice: str | None) -> Matrix:
+    """Keep, skip or refuse the empty documents."""
+    if choice is not None:
+        check_choice(option("empty_documents"), choice, ("skip", "keep"))
+    if choice == "keep" or (choice is None and format != "low"):
+        return rows
+    empty = empty_rows(rows, round_weights)
+    if not len(empty):
+        return rows
+    found = f"{len(empty):,} of {len(rows):,} documents, at {quote(empty[:13].tolist())}"
+    if choice is None:
+        raise InputError(
+            f"GibbsLDA++ refuses a file with an empty document, and there are no words in {found}. "
+            f"Give {option('empty_documents')} the value skip to leave them out, or keep to write "
+            "blank lines, which gensim and lexpack read."
+        )
+    log.warning("Left out %s, which have no words. Later documents move up.", found)
+    kept = np.ones(len(rows), bool)
+    kept[empty] = False
+    return Matrix.of(
+        block[np.flatnonzero(kept[first : first + len(block)])] for first, block in rows.numbered()
+    )
 
 
 def _writable(

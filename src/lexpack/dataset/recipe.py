@@ -179,7 +179,9 @@ def _rules(
         rules[namespace] = rules_for(namespace, chosen)
         if isinstance(field.loaded, Pretrained):
             _refuse_rules(rules[namespace], "an hf: tokenizer brings its own vocabulary")
-        elif namespace in given and not extend:
+        elif namespace in given and extend:
+            rules[namespace] = replace(rules[namespace], keeps_document_counts=True)
+        elif namespace in given:
             rules[namespace] = _without_satisfied_rules(rules[namespace], given[namespace])
             _refuse_rules(
                 rules[namespace], f"vocab is used as it is, unless you give {option('extend')}"

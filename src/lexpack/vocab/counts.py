@@ -94,7 +94,7 @@ def choose_lexicons(
 
 def append(base: Lexicon, other: Lexicon) -> Lexicon:
     """Return `base`, followed by the ordinary tokens that only `other` has, in their order."""
-    ordinary = other.is_ordinary()
+    other, ordinary = other.with_document_counts(), other.is_ordinary()
     tokens = tuple(token for token, is_kept in zip(other, ordinary, strict=True) if is_kept)
     held = None if other.document_counts is None else other.document_counts[ordinary]
     counts = Counts(strings_of(tokens), other.counts[ordinary], held, other.documents)
@@ -107,5 +107,5 @@ def append(base: Lexicon, other: Lexicon) -> Lexicon:
 def _select(counts: Counts, rules: Rules, base: Lexicon | None) -> Lexicon:
     """Keep any document counts that are at hand, whether or not a rule asks for them."""
     if counts.document_counts is not None:
-        rules = replace(rules, min_docs=max(rules.min_docs, 1))
+        rules = replace(rules, keeps_document_counts=True)
     return select(counts, rules, base)[0]

@@ -11,7 +11,7 @@ import pyarrow as pa
 from numpy.typing import ArrayLike
 
 from lexpack.errors import InputError, check_whole, quote
-from lexpack.runtime.buffers import Array, read_only, strings_of
+from lexpack.runtime.buffers import Array, number_array, read_only, strings_of
 
 if TYPE_CHECKING:
     from lexpack.runtime.interner import Interner
@@ -37,7 +37,10 @@ class Lexicon(Mapping[str, int]):
     Attributes:
         strings: the tokens in id order, as an Arrow `large_string` array.
         counts: int64 occurrences in id order; 0 for padding and unknown.
+        markers: in a dataset's lexicon, the ids that open or close every row, such as `[CLS]`.
     """
+
+    markers: tuple[int, ...] = ()
 
     def __init__(
         self,
@@ -133,6 +136,33 @@ class Lexicon(Mapping[str, int]):
         mask[self.special_ids] = False
         return mask
 
+    def words(self, markers: Iterable[int] = ()) -> "tuple[Lexicon, Array]":
+        """Leave out padding, unknown and `markers`, as a bag of words does, and number from 0.
+
+        Returns those tokens with their counts, and the int32 new id of each old one, or -1.
+        """
+        kept = self.is_ordinary()
+        kept[list(markers)] = False
+        words = Lexicon(
+            self.strings.take(number_array(np.flatnonzero(kept))),
+            counts=self.counts[kept],
+            document_counts=None if self.document_counts is None else self.document_counts[kept],
+            documents=self.documents,
+        )
+        return words, np.where(kept, np.cumsum(kept) - 1, -1).astype(np.int32)
+
+    def with_document_counts(self) -> "Lexicon":
+        """Return the same tokens with `document_counts`, if those are known or can be counted.
+
+        A dataset's lexicon that lacks them counts them, once, in a pass over the dataset's rows.
+        """
+        return self
+
+    def attributes(self) -> dict[str, Any]:
+        """Return the keywords that make this lexicon from its tokens."""
+        names = ("counts", "pad_id", "unk_id", "document_counts", "documents")
+        return {name: getattr(self, name) for name in names}
+
     def __getitem__(self, token: str) -> int:
         return self._ids[token]
 
@@ -149,8 +179,7 @@ class Lexicon(Mapping[str, int]):
         return f"<Lexicon of {len(self):,} tokens: {quote(self.strings[:13].to_pylist())}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        names = ("counts", "pad_id", "unk_id", "document_counts", "documents")
-        return partial(Lexicon, **{name: getattr(self, name) for name in names}), (self.strings,)
+        return partial(Lexicon, **self.attributes()), (self.strings,)
 
     def _checked_id(self, name: str, value: int | None) -> int | None:
         if value is None:

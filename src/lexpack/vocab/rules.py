@@ -19,7 +19,11 @@ from lexpack.vocab.namespaces import checked_patterns, matches
 
 @dataclass(frozen=True)
 class Rules:
-    """The options of `VocabOptions` as they apply to one namespace."""
+    """The options of `VocabOptions` as they apply to one namespace.
+
+    Attributes:
+        keeps_document_counts: count the rows that hold each token, though no option needs that.
+    """
 
     padded: bool = True
     max_size: int | None = None
@@ -39,16 +43,19 @@ class Rules:
     add_pretrained: int = 0
     pad_token: str = PAD
     unk_token: str = UNK
+    keeps_document_counts: bool = False
 
     @property
     def needs_document_counts(self) -> bool:
         """Whether selecting needs to know how many rows hold each token."""
-        return self.min_docs > 0 or self.max_doc_fraction < 1 or self.rank_by == "documents"
+        is_filtered = self.min_docs > 0 or self.max_doc_fraction < 1
+        return is_filtered or self.rank_by == "documents" or self.keeps_document_counts
 
     def to_json(self) -> dict[str, Any]:
         """Return JSON that differs whenever the rules do. A long word list becomes a checksum."""
         summary = {each.name: _summary(getattr(self, each.name)) for each in fields(self)}
         summary["pretrained"] = summary.pop("pretrained_words")  # The key in stored datasets.
+        del summary["keeps_document_counts"]  # It changes no id.
         return {
             name: value
             for name, value in summary.items()

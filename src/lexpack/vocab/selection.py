@@ -94,10 +94,11 @@ def _with_counts(
 
     old = Lexicon((), document_counts=()) if base is None else base
     lexicon.counts = placed(counts.counts, old.counts)
-    new_rows, old_rows = counts.document_counts, old.document_counts
-    if rules.needs_document_counts and new_rows is not None and old_rows is not None:
-        lexicon.document_counts = placed(new_rows, old_rows)
-        lexicon.documents = counts.documents + old.documents
+    if rules.needs_document_counts and counts.document_counts is not None:
+        old = old.with_document_counts()
+        if old.document_counts is not None:
+            lexicon.document_counts = placed(counts.document_counts, old.document_counts)
+            lexicon.documents = counts.documents + old.documents
     return lexicon
 
 

@@ -112,6 +112,9 @@ class Vocabulary(Namespaces):
     ) -> None:
         """Write every token with its id, or refuse and name a token that the format cannot hold.
 
+        The `gensim` format is the exception. It goes with bags of words, so it has their words and
+        ids: padding, unknown and the tokens that open or close rows are left out.
+
         Args:
             path: where to write. An earlier file stays until the new one is whole.
             format: as for `load`. If left out, `pickle` for `.pkl`, `lines` for `.txt` and

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
+import lexpack
 from lexpack.errors import ConflictError, InputError, check_choice, option, quote
 from lexpack.runtime.progress import log
 from lexpack.storage.files import is_archive, open_binary, plain_name, replacing
@@ -34,7 +35,9 @@ def read(
     if format is not None:
         check_choice("format", format, FORMATS)
     if path.is_dir() or is_archive(path):
-        if kind := stored_kind(path):
+        if (kind := stored_kind(path)) == "dataset":
+            return lexpack.load(path).vocab  # It can count document frequencies from the rows.
+        if kind:
             if vocab := StoredLexicons(Stored.open(path, kind)):
                 return vocab
             raise InputError(f"{path} holds a lexpack {kind}, which has no vocabulary.")
@@ -103,6 +106,8 @@ def write(vocab: Lexicons, path: Path, format: str | None, namespace: str | None
         return vocab
     if path.is_dir():
         raise ConflictError(f"{path} is a folder; the {format} format needs a file's name.")
+    if format == "gensim":
+        vocab = {name: flat.gensim_words(lexicon) for name, lexicon in vocab.items()}
     if format == "lexpack":
         content = native.dump(vocab)
     else:

@@ -144,14 +144,23 @@ def parse_gensim(content: bytes, where: object) -> Lexicon:
     )
 
 
+def gensim_words(lexicon: Lexicon) -> Lexicon:
+    """Return what a dictionary must hold to go with a dataset's bags of words."""
+    words, _ = lexicon.with_document_counts().words(lexicon.markers)
+    if len(words) < len(lexicon):
+        left_out = lexicon.decode([*lexicon.special_ids, *lexicon.markers])
+        log.info("Leaving out %s, and numbering the rest as bags of words do.", quote(left_out))
+    return words
+
+
 def dump_gensim(lexicon: Lexicon) -> bytes:
     for token in lexicon:
         if "\t" in token or "\n" in token:
             raise unwritable(token, "has a tab or a line end, which gensim cannot read back")
     if lexicon.document_counts is None:
         log.warning(
-            "Document frequencies were not counted, and are written as 0. To count them, build "
-            "with --min-docs 1 (min_docs=1 in Python)."
+            "Document frequencies were not counted, and are written as 0. Export the vocabulary "
+            "of a dataset, or make it with --min-docs 1 (min_docs=1 in Python)."
         )
     held = [0] * len(lexicon) if lexicon.document_counts is None else lexicon.document_counts
     entries = (f"{lexicon[token]}\t{token}\t{held[lexicon[token]]}" for token in sorted(lexicon))
