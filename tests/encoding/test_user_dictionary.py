@@ -142,6 +142,7 @@ def test_workers_in_other_processes_need_no_file(source, words, tmp_path, shrink
         ({"tokenizer": None, "fields": {"text": lexpack.Text()}}, "already decides user_dict"),
         ({"user_dict": "absent.txt"}, r"absent\.txt"),
         ({"user_dict": 3}, "give a file's path"),
+        ({"user_dict": {"云计算": 3}}, "a list of lines"),
         ({"user_dict": [3]}, "must be a string"),
         ({"user_dict": [" "]}, "no usable line"),
         ({"user_dict": ["云计算,3"]}, "no usable line"),

@@ -4,7 +4,7 @@ import codecs
 import os
 import re
 import threading
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
@@ -86,8 +86,8 @@ def read_dictionary(given: Words) -> UserDictionary:
 def _lines(given: Words) -> Iterable[str]:
     if isinstance(given, str | os.PathLike):
         return _text_of(local_path(given)).splitlines()
-    if not isinstance(given, Collection):
-        raise InputError(f"user_dict is {quote(given)}; give a file's path, or a list of words.")
+    if isinstance(given, Mapping) or not isinstance(given, Collection):
+        raise InputError(f"user_dict is {quote(given)}; give a file's path, or a list of lines.")
     checked_strings(given)
     # A set's order changes from run to run, and an earlier word can change a later one's frequency.
     return sorted(given) if isinstance(given, set | frozenset) else given
