@@ -45,7 +45,7 @@ from lexpack.vocab.rules import Rules, check_options, rules_for
 from lexpack.vocab.vocabulary import Vocabulary
 
 # The keywords that `fields` is the general form of.
-_SHORTHAND = ("tokenizer", "lowercase", "text", "label", "tags", "multi_label", "label_case")
+_SHORTHAND = (*declared(TokenizerOptions), "text", "label", "tags", "multi_label", "label_case")
 
 _TARGETS: dict[str, type[Target]] = {"label": Label, "labels": MultiLabel, "tags": Tags}
 
@@ -58,7 +58,8 @@ class Recipe:
         columns: each field's columns, not yet sized.
         rules: how each namespace is chosen.
         counted: the splits whose tokens are counted.
-        given: lexicons to use as they are or, with `extend`, to add to.
+        given: lexicons to use as they are or, with `extend`, to add to. Its `unpadded`
+            patterns are those of the result.
         reading_options: the parts of the reading that were given.
     """
 
@@ -106,7 +107,9 @@ def make_recipe(source: Any, options: Mapping[str, Any]) -> Recipe:
     fields, encoder, vocab = map(options.get, ("fields", "encoder", "vocab"))
     extend = bool(options.get("extend"))
     if encoder is not None:
-        refuse_beside("encoder", _unusual(options), ("tokenizer", "lowercase", "fields", "vocab"))
+        refuse_beside(
+            "encoder", _unusual(options), (*declared(TokenizerOptions), "fields", "vocab")
+        )
         encoder.check()
         namespaces = (c.namespace for c in encoder.columns if c.kind in ("tokens", "characters"))
         vocab = Vocabulary({namespace: encoder.vocab[namespace] for namespace in namespaces})
@@ -125,7 +128,7 @@ def make_recipe(source: Any, options: Mapping[str, Any]) -> Recipe:
         columns,
         _rules(met, columns, among(VocabOptions, options), given, extend),
         _counted(options.get("count_splits", "train"), opened, needed=vocab is None or extend),
-        given,
+        Vocabulary(given, unpadded=options.get("unpadded")),
         extend,
         among(ReadOptions, options),
     )
@@ -166,6 +169,8 @@ def _rules(
     check_options(options, owners)
     if options.get("pretrained_words") is not None:
         options["pretrained_words"] = _words(options["pretrained_words"])
+    if extend:
+        options.setdefault("unpadded", given.unpadded)
     chosen, rules = cast(VocabOptions, options), {}
     for namespace, field in owners.items():
         if isinstance(field, Target):
@@ -174,7 +179,9 @@ def _rules(
         rules[namespace] = rules_for(namespace, chosen)
         if isinstance(field.loaded, Pretrained):
             _refuse_rules(rules[namespace], "an hf: tokenizer brings its own vocabulary")
-        elif namespace in given and not extend:
+        elif namespace in given and extend:
+            rules[namespace] = replace(rules[namespace], keeps_document_counts=True)
+        elif namespace in given:
             rules[namespace] = _without_satisfied_rules(rules[namespace], given[namespace])
             _refuse_rules(
                 rules[namespace], f"vocab is used as it is, unless you give {option('extend')}"

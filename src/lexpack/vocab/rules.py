@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection, Mapping, Set
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
@@ -14,13 +14,16 @@ from lexpack.storage.lines import decode, read_whole
 from lexpack.storage.manifest import json_checksum
 from lexpack.storage.paths import local_path
 from lexpack.vocab.lexicon import PAD, UNK, checked_strings
-
-UNPADDED = ("*tags", "*labels")
+from lexpack.vocab.namespaces import checked_patterns, matches
 
 
 @dataclass(frozen=True)
 class Rules:
-    """The options of `VocabOptions` as they apply to one namespace."""
+    """The options of `VocabOptions` as they apply to one namespace.
+
+    Attributes:
+        keeps_document_counts: count the rows that hold each token, though no option needs that.
+    """
 
     padded: bool = True
     max_size: int | None = None
@@ -28,6 +31,9 @@ class Rules:
     specials: str = "first"
     add_tokens: tuple[str, ...] = ()
     stop_words: tuple[str, ...] = ()
+    drop_punctuation: bool = False
+    drop_digits: bool = False
+    min_token_length: int = 1
     min_docs: int = 0
     max_doc_fraction: float = 1.0
     keep_tokens: tuple[str, ...] = ()
@@ -37,29 +43,30 @@ class Rules:
     add_pretrained: int = 0
     pad_token: str = PAD
     unk_token: str = UNK
+    keeps_document_counts: bool = False
 
     @property
     def needs_document_counts(self) -> bool:
         """Whether selecting needs to know how many rows hold each token."""
-        return self.min_docs > 0 or self.max_doc_fraction < 1 or self.rank_by == "documents"
+        is_filtered = self.min_docs > 0 or self.max_doc_fraction < 1
+        return is_filtered or self.rank_by == "documents" or self.keeps_document_counts
 
     def to_json(self) -> dict[str, Any]:
         """Return JSON that differs whenever the rules do. A long word list becomes a checksum."""
         summary = {each.name: _summary(getattr(self, each.name)) for each in fields(self)}
         summary["pretrained"] = summary.pop("pretrained_words")  # The key in stored datasets.
-        return summary
+        del summary["keeps_document_counts"]  # It changes no id.
+        return {
+            name: value
+            for name, value in summary.items()
+            if name not in _RECORDED_IF_SET or value != getattr(Rules, name)
+        }
 
 
+# Datasets from before these options do not name them, and must still match an unchanged build.
+_RECORDED_IF_SET = ("drop_punctuation", "drop_digits", "min_token_length")
 # The options that are not here are about words: the stop word "a" must not remove the letter.
 _SHARED_WITH_CHARACTERS = {"max_size", "min_count", "specials", "pad_token", "unk_token"}
-
-
-def matches(namespace: str, patterns: Collection[str]) -> bool:
-    """Tell whether one of `patterns`, each a name or `*suffix`, takes in `namespace`."""
-    return any(
-        namespace.endswith(pattern[1:]) if pattern.startswith("*") else namespace == pattern
-        for pattern in patterns
-    )
 
 
 def rules_for(namespace: str, options: VocabOptions, *, padded: bool | None = None) -> Rules:
@@ -69,7 +76,7 @@ def rules_for(namespace: str, options: VocabOptions, *, padded: bool | None = No
     it is about words. Only `add_tokens` may name an unpadded namespace: limits never drop labels.
     """
     if padded is None:
-        padded = not matches(namespace, _patterns(options))
+        padded = not matches(namespace, checked_patterns(options.get("unpadded")))
     chosen: dict[str, Any] = {}
     for name, value in options.items():
         if isinstance(value, Mapping):
@@ -94,7 +101,7 @@ def rules_for(namespace: str, options: VocabOptions, *, padded: bool | None = No
 def check_options(options: Mapping[str, Any], namespaces: Collection[str]) -> None:
     """Refuse unknown options, bad values, and namespaces that are not among `namespaces`."""
     check_keys(options, declared(VocabOptions), "option")
-    _patterns(options)
+    checked_patterns(options.get("unpadded"))
     for name, value in options.items():
         if name == "unpadded":
             continue
@@ -118,15 +125,6 @@ def check_options(options: Mapping[str, Any], namespaces: Collection[str]) -> No
             raise InputError(
                 f"{option(name)} needs {option('pretrained_words')} for its namespace."
             )
-
-
-def _patterns(options: Mapping[str, Any]) -> Collection[str]:
-    patterns = options.get("unpadded")
-    if patterns is None:
-        return UNPADDED
-    if not isinstance(patterns, list | tuple | Set) or not all(type(p) is str for p in patterns):
-        raise InputError(f"unpadded is {quote(patterns)}; give a list such as {list(UNPADDED)}.")
-    return patterns
 
 
 def _checked(name: str, value: Any) -> Any:

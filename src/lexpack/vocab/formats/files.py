@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
+import lexpack
 from lexpack.errors import ConflictError, InputError, check_choice, option, quote
 from lexpack.runtime.progress import log
 from lexpack.storage.files import is_archive, open_binary, plain_name, replacing
@@ -11,6 +12,7 @@ from lexpack.storage.lines import decode, read_whole, split_lines
 from lexpack.storage.manifest import Stored, stored_kind
 from lexpack.vocab.formats import allennlp, flat, native
 from lexpack.vocab.lexicon import Lexicon
+from lexpack.vocab.namespaces import namespaces_of, patterns_of
 from lexpack.vocab.stored import StoredLexicons
 
 Lexicons = Mapping[str, Lexicon]
@@ -33,7 +35,9 @@ def read(
     if format is not None:
         check_choice("format", format, FORMATS)
     if path.is_dir() or is_archive(path):
-        if kind := stored_kind(path):
+        if (kind := stored_kind(path)) == "dataset":
+            return lexpack.load(path).vocab  # It can count document frequencies from the rows.
+        if kind:
             if vocab := StoredLexicons(Stored.open(path, kind)):
                 return vocab
             raise InputError(f"{path} holds a lexpack {kind}, which has no vocabulary.")
@@ -96,12 +100,14 @@ def write(vocab: Lexicons, path: Path, format: str | None, namespace: str | None
             log.warning("The %s format holds one namespace: leaving out %s.", format, others)
     if namespace is not None:
         check_choice(option("namespace"), namespace, vocab)
-        vocab = {namespace: vocab[namespace]}
+        vocab = namespaces_of({namespace: vocab[namespace]}, patterns_of(vocab))
     if format == "allennlp":
         allennlp.write(vocab, path)
         return vocab
     if path.is_dir():
         raise ConflictError(f"{path} is a folder; the {format} format needs a file's name.")
+    if format == "gensim":
+        vocab = {name: flat.gensim_words(lexicon) for name, lexicon in vocab.items()}
     if format == "lexpack":
         content = native.dump(vocab)
     else:
