@@ -49,7 +49,7 @@ def vocab(
     overwrite: OverwriteFlag = False,
     json: JsonFlag = False,
 ) -> None:
-    """Convert a vocabulary to another format. Every token keeps its id."""
+    """Convert a vocabulary to another format. Ids stay, but gensim gets those of `convert`."""
     from lexpack.vocab.formats import files as formats
 
     is_taken = any(out.iterdir()) if out.is_dir() else out.exists() and not is_stream(out)
@@ -147,6 +147,9 @@ def convert(
     write_vocab: Annotated[
         Path | None, _flag("Write the words here too; wordmap.txt gives GibbsLDA++'s layout.")
     ] = None,
+    empty_documents: Annotated[
+        str | None, _flag("skip or keep. By default they are kept, but stop a low file.")
+    ] = None,
     shard_size: Annotated[int | None, _flag("Rows in each shard of a matrix; 4096.")] = None,
     dense: Annotated[bool, typer.Option("--dense", help="Store a matrix dense.")] = False,
     overwrite: OverwriteFlag = False,
@@ -154,7 +157,7 @@ def convert(
 ) -> None:
     """Convert between datasets, sharded matrices, and UCI, GibbsLDA++ and Matrix Market files.
 
-    Documents keep their order, empty ones too. Words go to OUT.vocab and labels to OUT.labels.
+    Documents keep their order. Words go to OUT.vocab and labels to OUT.labels.
     """
     from lexpack.bow.companions import FORMATS, labels_beside, read_labels, writing_labels
     from lexpack.bow.datasets import from_dataset, to_dataset
@@ -164,6 +167,7 @@ def convert(
     to = _target(out, to)
     if to not in FORMATS:
         _refuse_unused(f"writing a {to}", replace_spaces=replace_spaces, write_vocab=write_vocab)
+        _refuse_unused(f"writing a {to}", empty_documents=empty_documents)
     if to == "matrix":
         _refuse_unused("writing a matrix", round_weights=round_weights)
     else:
@@ -189,6 +193,10 @@ def convert(
             labels = labels_beside(source)
     if labels is not None:
         lines = read_labels(labels, len(corpus), encoding)
+    skipped: set[int] = set()
+    if empty_documents == "skip":
+        skipped.update(corpus.empty_rows(round_weights=round_weights).tolist())
+        lines = lines and (line for row, line in enumerate(lines) if row not in skipped)
 
     if to == "dataset":
         to_dataset(
@@ -211,14 +219,16 @@ def convert(
                 round_weights=round_weights,
                 replace_spaces=replace_spaces,
                 vocab=write_vocab,
+                empty_documents=empty_documents,
             )
 
-    summary = {"path": str(out), "format": to, "documents": len(corpus), "words": corpus.dim}
+    documents = len(corpus) - len(skipped)
+    summary = {"path": str(out), "format": to, "documents": documents, "words": corpus.dim}
     with results_beside(out, write_vocab):
         if json:
             print_json(summary)
         else:
-            print(printable(f"{out}: {to}, {len(corpus):,} documents, {corpus.dim:,} words"))
+            print(printable(f"{out}: {to}, {documents:,} documents, {corpus.dim:,} words"))
 
 
 def _target(out: Path, to: str | None) -> str:

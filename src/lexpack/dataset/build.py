@@ -210,10 +210,20 @@ def _publish(
 
 def _comparable(stored: Stored) -> tuple[Any, ...]:
     """Return a dataset's rows and its other files, apart from how they were read and sharded."""
-    splits = {name: corpus.shards for name, corpus in Dataset.open(stored).items()}
+    data = Dataset.open(stored)
+    splits = {name: corpus.shards for name, corpus in data.items()}
     rows = {name: pa.Table.from_batches(each, each.schema) for name, each in splits.items()}
-    others = {e for e in stored.files.values() if e.rows is None and e.name != FIELDS_FILE}
-    return rows, others, read_fields(stored, None)[1]
+    # A vocabulary's files also hold things that move no id, and that an earlier lexpack left out.
+    lexicons = {
+        name: (each.strings, each.counts.tobytes(), each.pad_id, each.unk_id)
+        for name, each in data.vocab.items()
+    }
+    others = {
+        each
+        for each in stored.files.values()
+        if each.rows is None and not each.name.startswith((FIELDS_FILE, "vocab-"))
+    }
+    return rows, lexicons, others, read_fields(stored, None)[1]
 
 
 def _conflict(root: Path, changes: Sequence[str]) -> ConflictError:

@@ -30,10 +30,10 @@ def read_config(path: StrPath) -> dict[str, Any]:
         check_keys(config, _KEYS, "key")
         if "fields" in config:
             tables = _table(config["fields"], "fields")
-            config["fields"] = {name: _field(name, table) for name, table in tables.items()}
+            config["fields"] = {name: _field(path, name, table) for name, table in tables.items()}
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
-    return config | {key: _beside(path, config[key]) for key in _PATH_KEYS if key in config}
+    return _with_paths(path, config)
 
 
 def _table(value: Any, name: str) -> dict[str, Any]:
@@ -42,13 +42,17 @@ def _table(value: Any, name: str) -> dict[str, Any]:
     return value
 
 
-def _field(name: str, table: Any) -> Field:
+def _field(config: Path, name: str, table: Any) -> Field:
     kind = _table(table, f"fields.{name}").pop("type", None)
     check_choice(f"the type of fields.{name}", kind, FIELD_TYPES)
     check_keys(
         table, [each.name for each in attributes(FIELD_TYPES[kind])], "key", f" in fields.{name}"
     )
-    return FIELD_TYPES[kind](**table)
+    return FIELD_TYPES[kind](**_with_paths(config, table))
+
+
+def _with_paths(config: Path, table: dict[str, Any]) -> dict[str, Any]:
+    return table | {key: _beside(config, table[key]) for key in _PATH_KEYS if key in table}
 
 
 def _beside(config: Path, value: Any) -> Any:

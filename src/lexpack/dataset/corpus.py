@@ -58,6 +58,7 @@ class Corpus(Sequence[Item]):
         self.columns = columns
         self.vocab = vocab
         self.originals: Originals | None = None  # Only a build for a model keeps them.
+        self.extended: tuple[str, ...] = ()  # The namespaces that these rows added to.
         self.finder = RowFinder(shards, columns)
         self._encoder = encoder
         self._named = {column.name: column for column in columns}
@@ -253,7 +254,10 @@ class Corpus(Sequence[Item]):
         )
         text = self._named[column]
         return lexpack.BowCorpus.from_ids(
-            self.blocks(column), self.vocab[text.namespace], text.markers
+            self.blocks(column),
+            self.vocab[text.namespace],
+            text.markers,
+            extended=text.namespace in self.extended,
         )
 
     def _checked(self, shard: int, name: str) -> ColumnIds:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import lexpack
 from lexpack.dataset.corpus import Corpus
+from lexpack.dataset.lexicons import with_rows
 from lexpack.errors import quote
 from lexpack.options import ReadOptions, StrPath, among
 from lexpack.schema import Column, schema_of
@@ -62,7 +63,6 @@ class Dataset(Mapping[str, Corpus]):
         reading: Mapping[str, Any],
         sources: Mapping[str, Any] | None,
     ) -> None:
-        self.vocab = vocab
         self.settings = settings
         self.reading = dict(reading)
         self.sources = sources
@@ -71,6 +71,10 @@ class Dataset(Mapping[str, Corpus]):
             name: Corpus(name, shards, _among(columns, shards.schema.names), vocab, self._encoder)
             for name, shards in splits.items()
         }
+        counted = {name: self[name] for name in settings["count_splits"] if name in self}
+        for corpus in counted.values():
+            corpus.extended = tuple(settings["vocab"] or ()) if settings["extend"] else ()
+        self.vocab = with_rows(vocab, counted or self._splits)
 
     @classmethod
     def open(cls, stored: Stored, encoder: "Encoder | None" = None) -> "Dataset":
