@@ -5,18 +5,20 @@ Numba's version. A fault of the cache costs a compilation and nothing else.
 """
 
 import inspect
+import sys
+import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from types import CodeType, ModuleType
-from typing import Any, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numba
 import numpy as np
 import xxhash
 from llvmlite import ir
-from numba.core import caching, cgutils, config, types
+from numba.core import caching, cgutils, compiler, config, types
 from numba.extending import intrinsic
 
 from lexpack.runtime.progress import log
@@ -33,6 +35,19 @@ WINDOW = 64
 # How many float32 `add_scaled` takes at once: one cache line.
 LANES = 16
 
+_COMPILING = "Compiling kernels. This takes a few seconds"
+_REMEDY = "To keep them, set NUMBA_CACHE_DIR to a folder that is writable."
+
+
+class Compiled(NamedTuple):
+    """A kernel that was compiled, and the folder that now has it: None if storing it failed."""
+
+    name: str
+    folder: str | None
+
+
+_records: list[list[Compiled]] = []
+
 
 def kernel(function: _F) -> _F:
     """Compile a function that Python calls. It releases the GIL and fills the caller's arrays."""
@@ -46,7 +61,7 @@ def float_kernel(function: _F) -> _F:
 
 def _cached(function: _F, **options: Any) -> _F:
     dispatcher = numba.njit(**_OPTIONS, **options)(function)
-    _use_cache(dispatcher, function)
+    dispatcher._cache = _KernelCache(function)
     return cast(_F, dispatcher)
 
 
@@ -61,46 +76,82 @@ def specialised(function: Callable[..., Any], *examples: Any) -> Callable[..., A
     return entry
 
 
-def _use_cache(dispatcher: Any, function: _Function) -> None:
-    """Give a compiled function its cache."""
+@contextmanager
+def recording() -> Iterator[list[Compiled]]:
+    """Give a list that gains each kernel that is compiled, not loaded, within the block."""
+    compiled: list[Compiled] = []
+    _records.append(compiled)
     try:
-        dispatcher._cache = _KernelCache(function)
-    except RuntimeError:  # Numba can write nowhere, as in a read-only container.
-        dispatcher._cache = _NoCache()
+        yield compiled
+    finally:
+        _records.pop()
 
 
 @cache
 def _announce(message: str) -> None:
-    log.info("Compiling kernels. This takes a few seconds%s", message)
+    log.info(message)
 
 
-class _NoCache(caching.NullCache):  # type: ignore[misc]
-    def load_overload(self, sig: Any, target_context: Any) -> None:
-        _announce(" in every run. To keep them, set NUMBA_CACHE_DIR to a folder that is writable.")
+class _KernelCache(caching.NullCache):  # type: ignore[misc]
+    """Reads from each of Numba's folders up to the first that is writable, and writes to that one.
 
+    Numba itself skips a folder that it cannot write to, even if the kernel is there.
+    """
 
-class _KernelCache(caching.FunctionCache):  # type: ignore[misc]
     def __init__(self, function: _Function) -> None:
-        super().__init__(function)
-        stamp = self._impl.locator.get_source_stamp()
-        self._cache_file = _CheckedFiles(self._cache_path, self._impl.filename_base, stamp)
+        self._function = function
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         # Numba would first import all that it can compile, SciPy included, which takes longer than
         # building 10 MB. A finished kernel that does not allocate needs none of it.
-        with suppress(Exception):  # Reading a damaged file can raise anything.
-            if (kernel := self._load_overload(sig, target_context)) is not None:
-                return kernel
-        _announce(", and later runs reuse them.")
+        key = self._key(sig, target_context.codegen())
+        for folder in self._folders():
+            with suppress(Exception):  # Reading a damaged file can raise anything.
+                if (data := self._files(folder).load(key)) is not None:
+                    return compiler.CompileResult._rebuild(target_context, *data)
+            if _is_writable(folder):
+                _announce(f"{_COMPILING}, and later runs reuse them.")
+                return None
+        _announce(f"{_COMPILING} in every run. {_REMEDY}")
         return None
 
     def save_overload(self, sig: Any, data: Any) -> None:
-        with suppress(OSError):
-            self._save_overload(sig, data)
+        folder = next(filter(_is_writable, self._folders()), None)
+        if folder is not None:
+            try:
+                self._files(folder).save(self._key(sig, data.codegen), data._reduce())
+            except OSError as error:
+                _announce(f"The kernels were not stored: {error.strerror}. {_REMEDY}")
+                folder = None
+        name = f"{self._function.__module__}.{self._function.__name__}"
+        log.debug("Compiled %s for %s.", name, sig)
+        for record in _records:
+            record.append(Compiled(name, folder))
 
-    def _index_key(self, sig: Any, codegen: Any) -> tuple[Any, ...]:
+    def _key(self, sig: Any, codegen: Any) -> tuple[Any, ...]:
         # Numba watches only the kernel's own file, and would keep a stale helper or constant.
-        return (*super()._index_key(sig, codegen), _digest(self._py_func), bool(config.BOUNDSCHECK))
+        return sig, codegen.magic_tuple(), _digest(self._function), bool(config.BOUNDSCHECK)
+
+    def _folders(self) -> Iterator[str]:
+        """Yield the folder in NUMBA_CACHE_DIR, the one beside the source, and the user's own."""
+        chosen, *usual = caching.CacheImpl._locator_classes[:3]
+        for locator in [chosen, *usual] if config.CACHE_DIR else usual:
+            yield locator(self._function, inspect.getfile(self._function)).get_cache_path()
+
+    def _files(self, folder: str) -> "_CheckedFiles":
+        source = inspect.getfile(self._function)
+        name = f"{Path(source).stem}.{self._function.__name__}.{sys.implementation.cache_tag}"
+        # The stamp is not the file's time, which packing a container image can change.
+        return _CheckedFiles(folder, name, _file_digest(source))
+
+
+def _is_writable(folder: str) -> bool:
+    try:
+        Path(folder).mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError:
+        return False
+    return True
 
 
 class _CheckedFiles(caching.IndexDataCacheFile):  # type: ignore[misc]
