@@ -62,6 +62,9 @@ def float_kernel(function: _F) -> _F:
 def _cached(function: _F, **options: Any) -> _F:
     dispatcher = numba.njit(**_OPTIONS, **options)(function)
     dispatcher._cache = _KernelCache(function)
+    # This hook imports every installed package that extends Numba, even to load a cached kernel.
+    # The compiler imports them itself when it runs.
+    dispatcher._compilation_chain_init_hook = lambda: None
     return cast(_F, dispatcher)
 
 
