@@ -61,7 +61,8 @@ def float_kernel(function: _F) -> _F:
 
 def _cached(function: _F, **options: Any) -> _F:
     dispatcher = numba.njit(**_OPTIONS, **options)(function)
-    dispatcher._cache = _KernelCache(function)
+    with suppress(OSError):  # Without the source file, as in a frozen program, nothing is cached.
+        dispatcher._cache = _KernelCache(function)
     # This hook imports every installed package that extends Numba, even to load a cached kernel.
     # The compiler imports them itself when it runs.
     dispatcher._compilation_chain_init_hook = lambda: None
@@ -102,7 +103,9 @@ class _KernelCache(caching.NullCache):  # type: ignore[misc]
     """
 
     def __init__(self, function: _Function) -> None:
-        self._function = function
+        self._py_func, self._source = function, inspect.getfile(function)
+        # Not the file's time, which packing a container image can change.
+        self._stamp = _file_digest(self._source)
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         # Numba would first import all that it can compile, SciPy included, which takes longer than
@@ -120,32 +123,33 @@ class _KernelCache(caching.NullCache):  # type: ignore[misc]
 
     def save_overload(self, sig: Any, data: Any) -> None:
         folder = next(filter(_is_writable, self._folders()), None)
+        if data.library.has_dynamic_globals:  # It holds an address that only this process has.
+            folder = None
         if folder is not None:
             try:
                 self._files(folder).save(self._key(sig, data.codegen), data._reduce())
             except OSError as error:
                 _announce(f"The kernels were not stored: {error.strerror}. {_REMEDY}")
                 folder = None
-        name = f"{self._function.__module__}.{self._function.__name__}"
+        name = f"{self._py_func.__module__}.{self._py_func.__name__}"
         log.debug("Compiled %s for %s.", name, sig)
         for record in _records:
             record.append(Compiled(name, folder))
 
     def _key(self, sig: Any, codegen: Any) -> tuple[Any, ...]:
         # Numba watches only the kernel's own file, and would keep a stale helper or constant.
-        return sig, codegen.magic_tuple(), _digest(self._function), bool(config.BOUNDSCHECK)
+        usual = caching.Cache._index_key(self, sig, codegen)
+        return (*usual, _digest(self._py_func), bool(config.BOUNDSCHECK))
 
     def _folders(self) -> Iterator[str]:
         """Yield the folder in NUMBA_CACHE_DIR, the one beside the source, and the user's own."""
         chosen, *usual = caching.CacheImpl._locator_classes[:3]
         for locator in [chosen, *usual] if config.CACHE_DIR else usual:
-            yield locator(self._function, inspect.getfile(self._function)).get_cache_path()
+            yield locator(self._py_func, self._source).get_cache_path()
 
     def _files(self, folder: str) -> "_CheckedFiles":
-        source = inspect.getfile(self._function)
-        name = f"{Path(source).stem}.{self._function.__name__}.{sys.implementation.cache_tag}"
-        # The stamp is not the file's time, which packing a container image can change.
-        return _CheckedFiles(folder, name, _file_digest(source))
+        name = f"{Path(self._source).stem}.{self._py_func.__name__}.{sys.implementation.cache_tag}"
+        return _CheckedFiles(folder, name, self._stamp)
 
 
 def _is_writable(folder: str) -> bool:
