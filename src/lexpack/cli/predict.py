@@ -43,6 +43,7 @@ def predict(
     **options: Any,
 ) -> None:
     """Give one answer for each row of a table, or for each line as soon as it arrives."""
+    from lexpack.models.replies import replies
     from lexpack.models.tables import TextSource
     from lexpack.storage.tables import json_text, python_values
 
@@ -60,10 +61,10 @@ def predict(
             continue
         kept = zip(*map(python_values, rows.kept.values()), strict=True)
         if as_json:
-            answers = _objects(classifier, texts, top_k, min_probability)
+            answers = replies(classifier, texts, top_k, min_probability or 0)
             if keep:
                 pairs = zip(kept, answers, strict=True)
-                answers = ({"columns": dict(zip(rows.kept, a, strict=True)), **b} for a, b in pairs)
+                answers = [{"columns": dict(zip(rows.kept, a, strict=True)), **b} for a, b in pairs]
             lines: Iterator[str] = map(printable, map(json_text, answers))
         else:
             lines = _lines(classifier, texts, top_k, min_probability)
@@ -95,20 +96,3 @@ def _lines(
     if top_k:
         return ("\t".join(f"{shown(label)}\t{p:.4f}" for label, p in row) for row in ranked)
     return ("\t".join(shown(label) for label, _ in row) for row in ranked)
-
-
-def _objects(
-    classifier: "lexpack.Classifier", texts: Any, top_k: int | None, least: float | None
-) -> Iterator[dict[str, Any]]:
-    """Yield the best label and its probability, or lists of them where there may be several."""
-    for row in classifier.rank(texts, top_k):
-        shares = [round(share, 6) for _, share in row]
-        labels = [
-            label for (label, _), share in zip(row, shares, strict=True) if share >= (least or 0)
-        ]
-        answer: dict[str, Any] = {}
-        if not classifier.multi_label:
-            answer |= {"label": labels[0] if labels else None, "probability": shares[0]}
-        if classifier.multi_label or top_k:
-            answer |= {"labels": labels, "probabilities": shares[: len(labels)]}
-        yield answer

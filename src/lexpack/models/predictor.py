@@ -1,6 +1,6 @@
 """A trained model with its decision: probabilities for texts, and scores for labelled rows."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -16,6 +16,7 @@ from lexpack.models.decision import Decision
 from lexpack.models.explanation import Explanation, by_removal, explanation_of, token_spans
 from lexpack.models.inputs import Inputs
 from lexpack.models.linear.fasttext import FastText
+from lexpack.models.linear.single import single_scorer
 from lexpack.models.metrics import Evaluation
 from lexpack.models.model import Model, Targets, is_multi_label, lexicon_of
 from lexpack.models.provenance import Provenance
@@ -55,6 +56,28 @@ class Predictor:
         """Yield blocks of rows, so that many texts with many labels take bounded memory."""
         for block in inputs.blocks(max(_SCORES_AT_ONCE // len(self.names), 1)):
             yield self.decision.shifted(self.model.probabilities(block))
+
+    def quick_ranker(self) -> Callable[[str, int | None], list[tuple[Any, float]] | None]:
+        """Return what ranks one text's labels as `Classifier.rank` does, in microseconds.
+
+        It gives None for any text or model that would take longer.
+        """
+        if not isinstance(self.model, FastText):
+            return lambda text, top_k: None
+        score, calibration = single_scorer(self.model.ngrams), self.model.calibration
+        decision, labels = self.decision, self.labels
+
+        def rank(text: str, top_k: int | None) -> list[tuple[Any, float]] | None:
+            if (scores := score(text)) is None:
+                return None
+            shares = decision.shifted(calibration(scores))
+            count = top_k or (
+                np.count_nonzero(decision.chosen(shares)) if decision.multi_label else 1
+            )
+            best = [shares.argmax()] if count == 1 else (-shares[0]).argsort(kind="stable")[:count]
+            return [(labels[at], shares.item(at)) for at in best]
+
+        return rank
 
     def score(self, corpus: Corpus) -> Evaluation:
         if is_multi_label(corpus.encoder) and not self.decision.multi_label:
