@@ -1,11 +1,15 @@
 """The models by name, and the options that each takes."""
 
 from collections.abc import Mapping
-from typing import Any, cast
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, cast
 
 from lexpack.errors import InputError, check_choice, option, require
 from lexpack.models.model import Model
 from lexpack.options import ModelOptions, among, checked
+
+if TYPE_CHECKING:
+    from lexpack.models.predictor import Predictor
 
 # Each model's module, class and extra.
 _HOMES = {
@@ -36,3 +40,13 @@ def checked_options(name: str, given: Mapping[str, Any]) -> ModelOptions:
             f"{', '.join(sorted(taken))}. Leave it out, or choose another {option('model')}."
         )
     return cast(ModelOptions, checked(ModelOptions, options))
+
+
+def export_model(predictor: "Predictor", folder: Path) -> None:
+    """Write a model for Hugging Face's libraries, if it is of the kind that they can run."""
+    if (name := predictor.summary["model"]) != "bert":
+        raise InputError(
+            f"Only a bert model can be exported, and this is a {name} model. To deploy it, copy "
+            "its folder, and use lexpack serve or lexpack.Classifier.load."
+        )
+    require("lexpack.models.neural.export", "bert").export(predictor, folder)
