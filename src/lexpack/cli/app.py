@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import typer
 
 import lexpack
-from lexpack.cli import conversions, datasets, models, predict, scores
+from lexpack.cli import conversions, datasets, deploy, models, predict, scores
 from lexpack.cli.terminal import note, showing_progress
 from lexpack.errors import LexpackError
 from lexpack.storage.paths import local_path
@@ -45,8 +45,11 @@ for _command in (
     scores.evaluate,
     scores.audit,
     predict.predict,
+    deploy.serve,
+    deploy.export,
 ):
     app.command()(_with_local_paths(_command))
+app.command("compile")(deploy.compile_kernels)
 
 
 def _print_version(asked: bool) -> None:
