@@ -5,23 +5,33 @@ import io
 import sys
 from collections.abc import Callable, Sequence
 from functools import wraps
+from importlib import import_module
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 import lexpack
-from lexpack.cli import conversions, datasets, deploy, models, predict, scores
 from lexpack.cli.terminal import note, showing_progress
 from lexpack.errors import LexpackError
 from lexpack.storage.paths import local_path
 
-app = typer.Typer(
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-)
+# Each command's module and function, in the order of --help.
+_COMMANDS = {
+    "build": ("datasets", "build"),
+    "show": ("datasets", "show"),
+    "info": ("datasets", "info"),
+    "vocab": ("conversions", "vocab"),
+    "vectors": ("conversions", "vectors"),
+    "convert": ("conversions", "convert"),
+    "train": ("models", "train"),
+    "evaluate": ("scores", "evaluate"),
+    "audit": ("scores", "audit"),
+    "predict": ("predict", "predict"),
+    "serve": ("deploy", "serve"),
+    "export": ("deploy", "export"),
+    "compile": ("deploy", "compile_kernels"),
+}
 
 
 def _with_local_paths(command: Callable[..., None]) -> Callable[..., None]:
@@ -34,31 +44,12 @@ def _with_local_paths(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
-for _command in (
-    datasets.build,
-    datasets.show,
-    datasets.info,
-    conversions.vocab,
-    conversions.vectors,
-    conversions.convert,
-    models.train,
-    scores.evaluate,
-    scores.audit,
-    predict.predict,
-    deploy.serve,
-    deploy.export,
-):
-    app.command()(_with_local_paths(_command))
-app.command("compile")(deploy.compile_kernels)
-
-
 def _print_version(asked: bool) -> None:
     if asked:
         print(lexpack.__version__)
         raise typer.Exit
 
 
-@app.callback()
 def _program(
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, help="Print the version.")
@@ -67,11 +58,28 @@ def _program(
     """Turn labelled Chinese or English text into what a model trains on, and train one."""
 
 
+def app(arguments: Sequence[str] | None, **settings: Any) -> None:
+    """Parse and run a command line. Setting up every command is slow, so a named one is alone."""
+    parser = typer.Typer(
+        callback=_program,
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+    )
+    words = sys.argv[1:] if arguments is None else arguments
+    for name in [name for name in words[:1] if name in _COMMANDS] or _COMMANDS:
+        module, function = _COMMANDS[name]
+        command = getattr(import_module(f"lexpack.cli.{module}"), function)
+        parser.command(name)(_with_local_paths(command))
+    parser(arguments, prog_name="lexpack", **settings)
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run one command, then exit: with 1 and one message if the user or the system stopped it."""
     try:
         with showing_progress():
-            app(arguments, prog_name="lexpack")
+            app(arguments)
     except (LexpackError, OSError) as error:
         note(f"Error: {error}")
         sys.exit(1)
