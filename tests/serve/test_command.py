@@ -11,12 +11,15 @@ import pytest
 
 from tests.serve.conftest import Client, answer_of
 
+SERVE = [sys.executable, "-m", "lexpack", "serve"]
+
 
 @pytest.fixture
 def process(model):
-    command = [sys.executable, "-m", "lexpack", "serve", model.path, "--port", "0"]
-    command += ["--max-texts", "2", "--allow-host", "a.example"]
-    with subprocess.Popen(command, stdout=-1, stderr=subprocess.STDOUT, text=True) as process:
+    command = [*SERVE, model.path, "--port", "0", "--max-texts", "2", "--allow-host", "a.example"]
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+    ) as process:
         try:
             urls = (re.search(r"http://127\.0\.0\.1:(\d+)/", line) for line in process.stdout)
             yield process, Client(int(next(filter(None, urls))[1]))
@@ -51,12 +54,12 @@ def test_it_is_warm_logs_no_text_and_finishes_open_requests(process):
     assert process.wait() == 0
 
 
-def test_a_port_in_use_is_one_message(model, cli):
+def test_a_port_in_use_is_one_message(model):
     with socket.create_server(("127.0.0.1", 0)) as taken:
-        code, _, err = cli("serve", model.path, "--port", taken.getsockname()[1])
-    assert code == 1
-    assert "in use" in err
-    assert "another --host or --port" in err
+        command = [*SERVE, model.path, "--port", str(taken.getsockname()[1])]
+        run = subprocess.run(command, capture_output=True, text=True)
+    assert run.returncode == 1
+    assert re.search("^Error: .*in use.*another --host or --port", run.stderr, re.M)
 
 
 def test_the_missing_extra_is_named(model):
