@@ -23,6 +23,10 @@ class DamagedError(LexpackError):
     """A stored dataset, matrix or model is incomplete, altered, or from a newer lexpack."""
 
 
+class StoreError(LexpackError, OSError):
+    """An object store did not answer, or refused a request."""
+
+
 class MissingExtraError(LexpackError, ImportError):
     """The feature needs an optional dependency that is not installed."""
 

@@ -105,15 +105,16 @@ def home(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("name", WRITERS_AND_READERS)
-def test_a_tilde_is_home_and_a_url_is_refused(home, name):
+def test_a_tilde_is_home_and_a_url_that_cannot_be_used_is_refused(home, name):
     write, read = WRITERS_AND_READERS[name]
     write(f"~/{name}")
     assert (home / name).exists()
     assert read(f"~/{name}")
     for function in (write, read, lexpack.build):
-        for url in (f"s3://key:secret@bucket/{name}", Path(f"s3://bucket/{name}")):
-            with pytest.raises(InputError, match=r"^s3://\.\.\. is a URL"):
+        for url in (f"ftp://key:secret@127.0.0.1/{name}", Path(f"s3://key:secret@bucket/{name}")):
+            with pytest.raises(InputError, match=r"^\w+://\.\.\. is a URL") as refusal:
                 function(url)
+            assert "secret" not in str(refusal.value)
 
 
 def test_the_commands_treat_paths_alike(home, cli):
@@ -121,7 +122,7 @@ def test_the_commands_treat_paths_alike(home, cli):
     assert cli("info", "~/data", "--html=~/page.html").code == 0
     assert cli("convert", "~/data", "~/corpus.mm").code == 0
     assert "already exists" in cli("convert", "~/data", "~/corpus.mm").err
-    assert "is a URL" in cli("vocab", "~/data", "gs://bucket/v.json").err
+    assert "is a URL" in cli("vocab", "~/data", "ftp://127.0.0.1/v.json").err
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import typer
 
 import lexpack
+from lexpack.cli.options import place_argument
 from lexpack.cli.terminal import (
     JsonFlag,
     OverwriteFlag,
@@ -26,8 +27,7 @@ _TARGETS = ("uci", "low", "mm", "matrix", "dataset")
 
 def vocab(
     source: Annotated[
-        Path,
-        typer.Argument(metavar="IN", help="A vocabulary file or folder, a dataset or a model."),
+        Any, place_argument("A vocabulary file or folder, a dataset or a model.", "IN")
     ],
     out: Annotated[Path, typer.Argument(metavar="OUT", help="The file or folder to write.")],
     to: Annotated[
@@ -77,7 +77,7 @@ def vocab(
 
 
 def vectors(
-    dataset: Annotated[Path, typer.Argument(help="A built dataset, or a vocabulary file.")],
+    dataset: Annotated[Any, place_argument("A built dataset, or a vocabulary file.")],
     vectors: Annotated[Path, typer.Argument(help="word2vec, GloVe or fastText .vec vectors.")],
     out: Annotated[Path, typer.Argument(help="The .npz, .npy or .safetensors file to write.")],
     namespace: Annotated[str, typer.Option(help="Whose ids the rows follow.")] = "tokens",
@@ -121,9 +121,7 @@ def _flag(help: str) -> Any:
 
 
 def convert(
-    source: Annotated[
-        Path, typer.Argument(metavar="IN", help="A dataset, a matrix, or a uci, low or mm file.")
-    ],
+    source: Annotated[Any, place_argument("A dataset, a matrix, or a uci, low or mm file.", "IN")],
     out: Annotated[Path, typer.Argument(metavar="OUT", help="The file or folder to write.")],
     to: Annotated[
         str | None, _flag("uci, low, mm, matrix or dataset. By default OUT's name tells.")

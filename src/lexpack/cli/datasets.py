@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import lexpack
-from lexpack.cli.options import as_source, with_options
+from lexpack.cli.options import as_source, place_argument, with_options
 from lexpack.cli.terminal import (
     HtmlOption,
     JsonFlag,
@@ -20,6 +20,7 @@ from lexpack.cli.terminal import (
 )
 from lexpack.errors import InputError, check_choice, quote, require
 from lexpack.options import BuildOptions
+from lexpack.storage.paths import Location
 
 if TYPE_CHECKING:
     from lexpack.dataset.corpus import Corpus
@@ -31,8 +32,8 @@ _VERIFIED = "Verified: every file matches its checksum."
 
 @with_options(BuildOptions)
 def build(
-    source: Annotated[list[str], typer.Argument(help="Files, folders or globs.")],
-    out: Annotated[Path, typer.Argument(help="The dataset's folder.")],
+    source: Annotated[list[str], typer.Argument(help="Files, folders, globs or URLs.")],
+    out: Annotated[Any, place_argument("The dataset's folder or URL.")],
     config: Annotated[
         Path | None, typer.Option(help="Settings and fields in TOML. Flags win.", metavar="FILE")
     ] = None,
@@ -77,7 +78,7 @@ def _executor(scheduler: str | None) -> AbstractContextManager[Any]:
 
 
 def show(
-    dataset: Annotated[Path, typer.Argument(help="The dataset's folder.")],
+    dataset: Annotated[Any, place_argument("The dataset's folder or URL.")],
     split: Annotated[
         str | None, typer.Option(help="By default, the first.", metavar="NAME")
     ] = None,
@@ -118,7 +119,7 @@ def _words(value: str | list[str], separator: str) -> str:
 
 
 def info(
-    dataset: Annotated[Path, typer.Argument(help="A built dataset; or a matrix or model folder.")],
+    dataset: Annotated[Any, place_argument("A built dataset; or a matrix or model folder.")],
     max_length: Annotated[int | None, typer.Option(help="Say what this limit truncates.")] = None,
     html: HtmlOption = None,
     verify: Annotated[bool, typer.Option("--verify", help="Check every file's checksum.")] = False,
@@ -154,10 +155,10 @@ def info(
         print(f"\n{_VERIFIED}")
 
 
-def _describe_files(folder: Path, kind: str, *, verify: bool, json: bool) -> None:
+def _describe_files(folder: Location, kind: str, *, verify: bool, json: bool) -> None:
     from lexpack.storage.manifest import Stored
 
-    stored = Stored.open(folder, kind)
+    stored = Stored.open(folder, kind, lazy=True)
     if verify:
         stored.verify()
     files, size = len(stored.files), sum(entry.size for entry in stored.files.values())

@@ -1,12 +1,11 @@
 """`lexpack train`, and the arguments that the other commands for models share with it."""
 
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 import lexpack
-from lexpack.cli.options import as_source, with_options
+from lexpack.cli.options import as_source, path, place_argument, with_options
 from lexpack.cli.terminal import JsonFlag, OverwriteFlag, note, print_json, printable
 from lexpack.options import (
     BuildOptions,
@@ -19,9 +18,9 @@ from lexpack.options import (
 _WORD_OPTIONS = {"max_size", "min_count", "pretrained_words", "pretrained_mode", "add_pretrained"}
 LEFT_OUT = {*declared(VocabOptions), "count_splits", "extend", "tags"} - _WORD_OPTIONS
 
-ModelArgument = Annotated[Path, typer.Argument(help="The folder that `lexpack train` wrote.")]
+ModelArgument = Annotated[Any, place_argument("The folder or URL that `lexpack train` wrote.")]
 DataArgument = Annotated[
-    list[str], typer.Argument(help="A dataset, or raw files, folders or globs.")
+    list[str], typer.Argument(help="A dataset, or raw files, folders, globs or URLs.")
 ]
 SeedOption = Annotated[int, typer.Option(help="Fixes every random choice.", metavar="N")]
 DeviceOption = Annotated[
@@ -39,7 +38,7 @@ _ESTIMATED_ON = {
 @with_options(ModelOptions, BuildOptions, without=LEFT_OUT)
 def train(
     data: DataArgument,
-    out: Annotated[Path, typer.Argument(help="The model's folder.", metavar="MODEL")],
+    out: Annotated[Any, place_argument("The model's folder or URL.", "MODEL")],
     model: Annotated[
         str, typer.Option(help="fasttext, hybrid, textcnn or bert.", metavar="NAME")
     ] = "fasttext",
@@ -47,8 +46,10 @@ def train(
         bool, typer.Option("--balanced", help="Count rare labels as much as common ones.")
     ] = False,
     teacher: Annotated[
-        Path | None,
-        typer.Option(help="A model that answers the unlabelled texts.", metavar="MODEL"),
+        Any,
+        typer.Option(
+            help="A model that answers the unlabelled texts.", metavar="MODEL", parser=path
+        ),
     ] = None,
     unlabelled: Annotated[
         list[str] | None,

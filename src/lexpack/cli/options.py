@@ -11,6 +11,7 @@ import typer
 
 from lexpack.errors import InputError
 from lexpack.options import Option, declared
+from lexpack.storage.paths import Location, located
 
 Command = Callable[..., None]
 
@@ -40,9 +41,22 @@ def with_options(*groups: type, without: Collection[str] = ()) -> Callable[[Comm
     return decorate
 
 
-def as_source(typed: list[str]) -> str | list[Path]:
+def place_argument(help: str, metavar: str | None = None) -> Any:
+    """Declare an argument that is a path or a URL. Annotate it as `Any`; it is a `Location`."""
+    return typer.Argument(help=help, metavar=metavar, parser=path)
+
+
+def path(typed: str) -> Location:
+    """Parse a path or a URL. Typer's own `Path` would turn `s3://bucket` into `s3:/bucket`."""
+    try:
+        return located(typed)
+    except InputError as error:  # Typer would show the URL, with any password.
+        raise typer.BadParameter(str(error)) from None
+
+
+def as_source(typed: list[str]) -> str | list[Location]:
     """Return the files, folders or globs of a command line as Python would give them."""
-    return typed[0] if len(typed) == 1 else list(map(Path, typed))
+    return typed[0] if len(typed) == 1 else list(map(located, typed))
 
 
 def as_column(typed: str) -> str | int:
@@ -56,7 +70,8 @@ def _flags(name: str, meaning: Option) -> list[inspect.Parameter]:
     declaration = f"--{spelled}/--no-{spelled}" if meaning.flag is bool else f"--{spelled}"
     metavar = meaning.metavar or "|".join(map(str, meaning.choices)) or None
     text = meaning.help + " Repeat it to give several." * (meaning.flag == list[str])
-    flags = [_parameter(name, meaning.flag, declaration, help=text, metavar=metavar)]
+    kind, parser = (Any, path) if meaning.flag is Path else (meaning.flag, None)
+    flags = [_parameter(name, kind, declaration, help=text, metavar=metavar, parser=parser)]
     if meaning.can_be_off:
         flags.append(_parameter(f"no_{name}", bool, f"--no-{spelled}", help="Use no such column."))
     return flags

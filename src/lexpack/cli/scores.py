@@ -20,7 +20,7 @@ from lexpack.cli.terminal import (
 )
 from lexpack.errors import InputError
 from lexpack.options import BuildOptions, ModelOptions, ReadOptions
-from lexpack.storage.paths import local_path
+from lexpack.storage.paths import located
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -154,7 +154,7 @@ def _print_rows(suspects: "pa.Table") -> None:
 def _check_outputs(data: list[str], table: Path | None, page: Path | None, overwrite: bool) -> None:
     from lexpack.storage.tables import check_table_path
 
-    taken = {local_path(each).resolve() for each in data}
+    taken = {located(each).resolve() for each in data}
     for path in filter(None, (table, page)):
         if path.resolve() in taken:
             raise InputError(f"{path} is also the data or the other output. Give another name.")

@@ -22,8 +22,9 @@ from lexpack.runtime.threads import threads
 from lexpack.schema import schema_of
 from lexpack.storage.drafts import Draft, publishing
 from lexpack.storage.manifest import MANIFEST, Stored
-from lexpack.storage.paths import local_path
+from lexpack.storage.paths import Location, located
 from lexpack.storage.shards import Shards, write_shard
+from lexpack.storage.uploads import OvertakenError
 from lexpack.vocab.vocabulary import Vocabulary
 
 
@@ -45,8 +46,9 @@ def build(
     Args:
         source: a file, folder or glob, or a list of `Path` objects; a table; an iterable of texts,
             token lists or `(text, label)` tuples; or a dict from split names to any of those.
-        out: the dataset's folder, or None to build in memory. If it holds this very build, that
-            is checked and reused.
+            A URL such as `s3://bucket/texts` may stand for any path.
+        out: the dataset's folder or URL, or None to build in memory. If it holds this very build,
+            that is checked and reused.
         executor: a `concurrent.futures.Executor` or a Dask client. By default, a thread a core.
         overwrite: replace a different dataset in `out`. Other files there are never touched.
         **options: how the source is read and tokenized, and how its vocabulary is chosen.
@@ -54,20 +56,28 @@ def build(
     Raises:
         InputError: the source or an option cannot be used. Any earlier dataset is untouched.
         ConflictError: `out` holds a different dataset. The message says what changed.
+        StoreError: an object store does not answer, or refuses.
     """
-    root = None if out is None else local_path(out)
+    root = None if out is None else located(out)
     recipe = _announced(make_recipe(source, options))
-    with workers_for(executor) as workers:
+    with workers_for(executor, [root, *recipe.source.snapshot.paths]) as workers:
         if root is None:
             return _in_memory(recipe, Passes(recipe, workers, None))
-        return _on_disk(recipe, workers, root, overwrite)
+        try:
+            return _on_disk(recipe, workers, root, overwrite)
+        except OvertakenError:
+            if not recipe.is_repeatable or recipe.source.files is None:
+                raise
+            # Do as a writer that has waited for the other: reuse its dataset, or say what differs.
+            return _on_disk(recipe, workers, root, overwrite)
 
 
 def build_for_model(source: Any, options: Mapping[str, Any]) -> Dataset:
     """Build in memory, and keep each split's texts and a record of which files were read."""
     options = dict(options)
-    with workers_for(options.pop("executor", None)) as workers:
-        recipe = _announced(make_recipe(source, options))
+    executor = options.pop("executor", None)
+    recipe = _announced(make_recipe(source, options))
+    with workers_for(executor, recipe.source.snapshot.paths) as workers:
         sources = fingerprints(recipe.source, workers)
         passes = Passes(recipe, workers, None, keep_texts=True)
         data = _in_memory(recipe, passes, sources)
@@ -81,7 +91,7 @@ def build_vocab(
 ) -> Vocabulary:
     """Return the vocabulary that `build` would make with these options, keeping no rows."""
     recipe = make_recipe(source, options)
-    with workers_for(executor) as workers:
+    with workers_for(executor, recipe.source.snapshot.paths) as workers:
         return Passes(recipe, workers, None, keep_rows=False).encoder.vocab
 
 
@@ -102,22 +112,24 @@ def _in_memory(recipe: Recipe, passes: Passes, sources: Mapping[str, Any] | None
     )
 
 
-def _on_disk(recipe: Recipe, workers: Workers, root: Path, overwrite: bool) -> Dataset:
+def _on_disk(recipe: Recipe, workers: Workers, root: Location, overwrite: bool) -> Dataset:
     """Reuse a stored build with equal fingerprints. Otherwise build, and publish the result.
 
     Without `overwrite`, the result may replace a stored dataset only if it has the same rows.
     """
     origin = {"settings": recipe.settings(), "sources": fingerprints(recipe.source, workers)}
     # A read-only folder cannot be locked, but what it holds can be reused.
-    if (root / MANIFEST).exists() and not os.access(root, os.W_OK):
+    if isinstance(root, Path) and (root / MANIFEST).exists() and not os.access(root, os.W_OK):
         earlier = _earlier(root, origin, overwrite)
         if earlier and (_is_reusable(earlier, recipe) or _was_asked_alike(earlier, recipe)):
-            return _reused(earlier)
+            return _reused(earlier, workers)
 
     with publishing(root, KIND, overwrite=True) as draft:
         earlier = _earlier(root, origin, overwrite)
         if earlier and _is_reusable(earlier, recipe):
-            return _reused(earlier)
+            return _reused(earlier, workers)
+        if not overwrite:
+            draft.replace_only(earlier)
         passes = Passes(recipe, workers, draft)
         stored = _publish(
             passes.encoder, passes.make_shards, draft, origin, None if overwrite else earlier
@@ -126,7 +138,7 @@ def _on_disk(recipe: Recipe, workers: Workers, root: Path, overwrite: bool) -> D
 
 
 def store_batches(
-    batches: Iterable[pa.RecordBatch], like: Dataset, root: Path, overwrite: bool
+    batches: Iterable[pa.RecordBatch], like: Dataset, root: Location, overwrite: bool
 ) -> None:
     """Publish rows that are already encoded as a `train` split, with another dataset's encoder."""
     origin = {"settings": like.settings, "sources": None}
@@ -140,15 +152,17 @@ def store_batches(
             return {"train": (like["train"].columns, list(files))}
 
         protected = None if overwrite else _earlier(root, origin, overwrite=False)
+        if not overwrite:
+            draft.replace_only(protected)
         _publish(like.encoder, write, draft, origin, protected)
 
 
-def _earlier(root: Path, origin: Mapping[str, Any], overwrite: bool) -> Stored | None:
+def _earlier(root: Location, origin: Mapping[str, Any], overwrite: bool) -> Stored | None:
     """Return the intact dataset in `root`, unless it is known to differ and may be replaced."""
     if not (root / MANIFEST).exists():
         return None
     try:
-        stored = Stored.open(root, KIND)
+        stored = Stored.open(root, KIND, lazy=True)
         with stored.interpreting():
             changes = setting_changes(stored.content["settings"], origin["settings"])
             changes += source_changes(stored.content["sources"], origin["sources"])
@@ -181,8 +195,10 @@ def _was_asked_alike(earlier: Stored, recipe: Recipe) -> bool:
     return all(before.get(key) == now.get(key) for key in compared)
 
 
-def _reused(stored: Stored) -> Dataset:
+def _reused(stored: Stored, workers: Workers) -> Dataset:
     log.info("%s already holds this build, so it is reused.", stored.root)
+    if workers.share_memory:  # What a cluster has built may not fit on this machine.
+        stored.fetch(stored.files)
     return Dataset.open(stored)
 
 
@@ -216,7 +232,7 @@ def _comparable(stored: Stored) -> tuple[Any, ...]:
     return rows, others, read_fields(stored, None)[1]
 
 
-def _conflict(root: Path, changes: Sequence[str]) -> ConflictError:
+def _conflict(root: Location, changes: Sequence[str]) -> ConflictError:
     listed = "; ".join(changes[:6]) + (f"; and {len(changes) - 6} more" if len(changes) > 6 else "")
     return ConflictError(
         f"{root} holds a different dataset: {listed}. Checkpoints may depend on its ids, so it was "

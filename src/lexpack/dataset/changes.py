@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 from typing import Any
 
 import numpy as np
@@ -13,13 +13,15 @@ from lexpack.errors import quote
 from lexpack.options import ROW_CHOICES, ReadOptions, declared
 from lexpack.runtime.buffers import pooled
 from lexpack.sources.source import Source
+from lexpack.storage.files import read_range
 from lexpack.storage.manifest import checksum, json_checksum
+from lexpack.storage.paths import Location
 
 # Files are hashed in parts of this size, on the workers. Changing it changes every fingerprint.
 _PART_BYTES = 2**22
 _MOST_NAMED_FILES = 256
 
-_Part = tuple[str, Path, int]
+_Part = tuple[str, Location, int]
 
 
 def fingerprints(source: Source, workers: Workers) -> dict[str, Any] | None:
@@ -40,7 +42,7 @@ def fingerprints(source: Source, workers: Workers) -> dict[str, Any] | None:
     )
 
 
-def _jobs(files: Mapping[str, Path], sizes: Mapping[str, int]) -> Iterator[list[_Part]]:
+def _jobs(files: Mapping[str, Location], sizes: Mapping[str, int]) -> Iterator[list[_Part]]:
     parts, held = [], 0
     for name, size in sizes.items():
         for start in range(0, size, _PART_BYTES):
@@ -55,9 +57,7 @@ def _jobs(files: Mapping[str, Path], sizes: Mapping[str, int]) -> Iterator[list[
 def _hash_parts(parts: Sequence[_Part]) -> list[tuple[str, str]]:
     hashes, buffer = [], pooled(_PART_BYTES, np.uint8).data
     for name, path, start in parts:
-        with path.open("rb") as file:
-            file.seek(start)
-            hashes.append((name, checksum(buffer[: file.readinto(buffer)])))
+        hashes.append((name, checksum(buffer[: read_range(path, start, buffer)])))
     return hashes
 
 

@@ -9,7 +9,7 @@ from lexpack.encoding.fields import Field
 from lexpack.encoding.stored import FIELD_TYPES
 from lexpack.errors import InputError, check_choice, check_keys, quote
 from lexpack.options import BuildOptions, StrPath, declared
-from lexpack.storage.paths import local_path
+from lexpack.storage.paths import local_path, located
 
 _KEYS = declared(BuildOptions).keys() - {"encoder"}
 _PATH_KEYS = [name for name, each in declared(BuildOptions).items() if each.flag is Path]
@@ -54,4 +54,5 @@ def _field(name: str, table: Any) -> Field:
 def _beside(config: Path, value: Any) -> Any:
     if isinstance(value, dict):
         return {namespace: _beside(config, each) for namespace, each in value.items()}
-    return config.parent / local_path(value) if isinstance(value, str) else value
+    path = located(value) if isinstance(value, str) else value
+    return config.parent / path if isinstance(path, Path) else path

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import asdict
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import lexpack
@@ -11,7 +10,7 @@ from lexpack.errors import quote
 from lexpack.options import ReadOptions, StrPath, among
 from lexpack.schema import Column, schema_of
 from lexpack.storage.manifest import FileEntry, Stored
-from lexpack.storage.paths import local_path
+from lexpack.storage.paths import Location, located
 from lexpack.storage.shards import Shards
 from lexpack.vocab.stored import StoredLexicons
 from lexpack.vocab.vocabulary import Vocabulary
@@ -102,8 +101,8 @@ class Dataset(Mapping[str, Corpus]):
         return self._encoder()
 
     @property
-    def path(self) -> Path | None:
-        """The dataset's folder, or None in memory."""
+    def path(self) -> Location | None:
+        """The dataset's folder or URL, or None in memory. A URL is shown without credentials."""
         return self._stored.root if self._stored else None
 
     @property
@@ -141,17 +140,19 @@ def load(path: StrPath, *, tokenizer: "Function | Mapping[str, Function] | None"
     """Open a built dataset. It maps the files and reads no rows, so size costs nothing.
 
     The folder may have been moved, and may be read-only. What is opened stays whole and readable
-    if the dataset is then rebuilt.
+    if the dataset is then rebuilt. From an object store, all files are first copied into a local
+    cache, or are checked against their checksums if they are there.
 
     Args:
-        path: the folder that `build` wrote.
+        path: the folder or URL that `build` wrote.
         tokenizer: the function that it was built with, if it was, or one for each such field.
             Only `Dataset.encoder` needs it. It is checked against stored samples.
 
     Raises:
         DamagedError: a file is missing or cut short, or the format is newer than this lexpack.
+        StoreError: an object store does not answer, or refuses.
     """
-    stored = Stored.open(local_path(path), KIND)
+    stored = Stored.open(located(path), KIND)
     if tokenizer is None:
         return Dataset.open(stored)
     from lexpack.dataset.encoder import Encoder

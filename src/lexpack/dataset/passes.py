@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from lexpack.dataset.encoder import Encoder
@@ -18,6 +17,7 @@ from lexpack.schema import Column
 from lexpack.sources.source import Block
 from lexpack.storage.drafts import Draft
 from lexpack.storage.manifest import FileEntry
+from lexpack.storage.paths import Location
 
 # The provisional ids of this much text wait in memory; the rest wait in the draft's folder.
 HELD_BYTES = 2**27
@@ -58,7 +58,10 @@ class Passes:
         self._keep_rows, self._keep_texts = keep_rows, keep_texts
         self.originals: dict[str, list[Originals]] = {name: [] for name in recipe.source.splits}
         self._recipe, self._workers, self._draft = recipe, workers, draft
-        self._scratch = draft.scratch if draft else None
+        # Asking for the shared folder also shows, before any work, that the output can be written.
+        shared = draft.shared_scratch() if draft else None
+        self._own_scratch = draft.scratch if draft else None
+        self._scratch = self._own_scratch if workers.share_memory else shared
         self._submitted_bytes = 0
         self._waiting: dict[str, list[_Waiting]] = {name: [] for name in recipe.source.splits}
         tallies = Tallies(recipe)
@@ -87,8 +90,8 @@ class Passes:
         jobs = (self._job(split, blocks) for split, _, blocks in groups)
         with track("Writing", total) as advance, self._workers.map(make_shard, jobs) as results:
             for (split, number, blocks), shard in zip(groups, results, strict=True):
-                if self._draft and isinstance(shard, FileEntry):
-                    shard = self._draft.adopt(shard, f"{split}-{number:05}.arrow")
+                if self._draft and self._scratch and isinstance(shard, FileEntry):
+                    shard = self._draft.adopt(shard, self._scratch, f"{split}-{number:05}.arrow")
                 shards[split].append(shard)
                 for block in blocks:
                     block.provisional.discard()
@@ -114,7 +117,7 @@ class Passes:
             self._workers.map(scanner, jobs) as results,
         ):
             for block in results:
-                indexes = Held(tallies.add(block, name), self._spill_folder())
+                indexes = Held(tallies.add(block, name), self._spill_folder() and self._own_scratch)
                 if block.rows and self._keep_rows:
                     self._waiting[name].append(_Waiting(block.size, block.provisional, indexes))
                 if block.texts is not None:
@@ -126,11 +129,11 @@ class Passes:
         if not rows and name == "train":
             raise InputError("The training split has no rows.")
 
-    def _with_spill(self, block: Block) -> tuple[Block, Path | None]:
+    def _with_spill(self, block: Block) -> tuple[Block, Location | None]:
         self._submitted_bytes += block.size
         return block, self._spill_folder()
 
-    def _spill_folder(self) -> Path | None:
+    def _spill_folder(self) -> Location | None:
         fits = self._workers.share_memory and self._submitted_bytes <= HELD_BYTES
         return None if fits else self._scratch
 

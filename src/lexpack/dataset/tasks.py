@@ -7,7 +7,6 @@ new names, and deletes nothing.
 import secrets
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +20,7 @@ from lexpack.runtime.buffers import Array, Ragged
 from lexpack.schema import Column, schema_of
 from lexpack.sources.source import Block, Origin
 from lexpack.storage.manifest import FileEntry
+from lexpack.storage.paths import Location
 from lexpack.storage.shards import write_shard
 from lexpack.storage.spill import Spill
 
@@ -28,7 +28,7 @@ from lexpack.storage.spill import Spill
 class Held:
     """Arrays that wait for the second pass: in memory or, given a folder, in a new file there."""
 
-    def __init__(self, arrays: Sequence[Array], folder: Path | None) -> None:
+    def __init__(self, arrays: Sequence[Array], folder: Location | None) -> None:
         self._spill = Spill(arrays, folder) if folder else None
         self._arrays = () if folder else arrays
 
@@ -84,7 +84,7 @@ class ScanTask:
     by_row: frozenset[str]
     keeps_texts: bool
 
-    def __call__(self, job: tuple[Block, Path | None]) -> Scanned:
+    def __call__(self, job: tuple[Block, Location | None]) -> Scanned:
         block, spill = job
         rows = block.read()
         pieces: dict[str, Interned] = {}
@@ -137,7 +137,7 @@ class ShardJob:
 
     columns: tuple[Column, ...]
     blocks: Sequence[tuple[Held, Sequence[Numbering]]]
-    folder: Path | None
+    folder: Location | None
 
 
 def make_shard(job: ShardJob) -> "FileEntry | pa.RecordBatch":

@@ -8,6 +8,9 @@ from typing import Any, TypeVar
 
 from lexpack.errors import InputError, quote
 from lexpack.runtime.threads import map_ordered, threads
+from lexpack.storage.credentials import WithCredentials
+from lexpack.storage.paths import Location
+from lexpack.storage.urls import Url
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -21,10 +24,11 @@ _MOST_SECONDS_TO_STOP = 60
 
 @dataclass(frozen=True)
 class Workers:
-    """An executor, and the Dask client that it belongs to, if any."""
+    """An executor, the Dask client that it belongs to, and the credentials that tasks need."""
 
     executor: Executor
     client: Any = None
+    tickets: frozenset[str] = frozenset()
 
     @property
     def share_memory(self) -> bool:
@@ -38,6 +42,7 @@ class Workers:
     def map(self, task: Callable[[T], R], jobs: Iterable[T]) -> AbstractContextManager[Iterator[R]]:
         """Give the results in order. No task is still running when the block is left."""
         cluster = () if self.client is None else (self._cluster_queue, self._stop_on_cluster)
+        task = WithCredentials(task, self.tickets) if self.tickets else task
         return closing(map_ordered(self.executor, task, jobs, *cluster))  # type: ignore[type-var]
 
     def _cluster_queue(self) -> int:
@@ -53,14 +58,18 @@ class Workers:
 
 
 @contextmanager
-def workers_for(executor: Any) -> Iterator[Workers]:
-    """Wrap `build`'s `executor` argument. Only a pool that is made here is shut down."""
+def workers_for(executor: Any, places: Iterable[Location | None]) -> Iterator[Workers]:
+    """Wrap `build`'s `executor` argument. Only a pool that is made here is shut down.
+
+    The workers get any credentials that were in the URLs of `places`, and no others.
+    """
+    tickets = frozenset(each.ticket for each in places if isinstance(each, Url) and each.ticket)
     if executor is None:
         with threads() as pool:
             yield Workers(pool)
     elif isinstance(executor, Executor):
-        yield Workers(executor)
+        yield Workers(executor, None, tickets)
     elif hasattr(executor, "get_executor"):
-        yield Workers(executor.get_executor(pure=False), executor)
+        yield Workers(executor.get_executor(pure=False), executor, tickets)
     else:
         raise InputError(f"executor is {quote(executor)}; give an Executor or a Dask client.")

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any, Self, Unpack
 
 import numpy as np
@@ -34,7 +33,7 @@ from lexpack.options import (
 )
 from lexpack.runtime.buffers import Array
 from lexpack.storage.manifest import Stored
-from lexpack.storage.paths import local_path
+from lexpack.storage.paths import Location, local_path, located
 from lexpack.storage.tables import check_table_path, unified, write_table
 
 
@@ -50,10 +49,10 @@ class Classifier:
         summary: the `model` name, the `seed`, the training `rows` and their `supports` by label,
             the `accuracy` on those of dev and test that the data had, and the `estimate`: its
             `accuracy`, `macro_f1` and `baseline` on `rows` of a `split` that it did not learn from.
-        path: its folder, or None in memory.
+        path: its folder or URL, or None in memory. A URL is shown without credentials.
     """
 
-    def __init__(self, predictor: Predictor, path: Path | None = None) -> None:
+    def __init__(self, predictor: Predictor, path: Location | None = None) -> None:
         self.labels = list(predictor.labels)
         self.multi_label = predictor.decision.multi_label
         self.encoder = predictor.encoder
@@ -81,7 +80,7 @@ class Classifier:
         Args:
             data: a dataset or its path, a corpus, or any source that `lexpack.build` reads. A raw
                 source is built in memory, with the settings that suit the model.
-            out: the model's folder, or None to keep it in memory only.
+            out: the model's folder or URL, or None to keep it in memory only.
             model: `fasttext`, `hybrid`, `textcnn` or `bert`.
             balanced: aim at macro-F1, so that rare labels count as much as common ones. This
                 raises the probabilities of rare labels above their true frequency.
@@ -111,7 +110,7 @@ class Classifier:
         # The student runs on the CPU, so a device is the teacher's.
         device = options.pop("device", None) if teacher is not None else None
         own = checked_options(model, options)
-        root = None if out is None else local_path(out)
+        root = None if out is None else located(out)
         with folder.drafting(root, overwrite=overwrite) if root else nullcontext() as draft:
             if teacher is not None and not isinstance(teacher, Classifier):
                 teacher = cls.load(teacher, device=device)
@@ -129,17 +128,17 @@ class Classifier:
     def load(
         cls, path: StrPath, *, device: str | None = None, tokenizer: Function | None = None
     ) -> Self:
-        """Open a model's folder, which needs neither its dataset nor the network. No code is run.
+        """Open a model's folder, which needs neither its dataset nor a model hub. No code is run.
 
         Args:
-            path: the folder that `train` wrote.
+            path: the folder that `train` wrote, or its URL. That is read through a local cache.
             device: where a torch model runs. By default a GPU, if there is one.
             tokenizer: the function that the data was built with, if it was.
 
         Raises:
             DamagedError: a file is missing or altered, or the format is newer than this lexpack.
         """
-        stored = Stored.open(local_path(path), folder.KIND)
+        stored = Stored.open(located(path), folder.KIND)
         return cls(folder.read_predictor(stored, tokenizer, device), stored.root)
 
     def predict(self, texts: Texts) -> list[Any]:
@@ -231,12 +230,12 @@ class Classifier:
         return self._predictor.explain(text, label)
 
     def save(self, path: StrPath, overwrite: bool = False) -> None:
-        """Store the model in a folder, whole or not at all, as `train` does with `out`.
+        """Store the model in a folder or at a URL, whole or not at all, as `train` does.
 
         Raises:
             ConflictError: the folder holds something else, or a model and `overwrite` is False.
         """
-        with folder.drafting(local_path(path), overwrite=overwrite) as draft:
+        with folder.drafting(located(path), overwrite=overwrite) as draft:
             self.path = folder.write_predictor(draft, self._predictor).root
 
     def evaluate(self, corpus: Any, *, split: str | None = None, **options: Any) -> Evaluation:

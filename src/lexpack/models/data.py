@@ -22,7 +22,7 @@ from lexpack.runtime.progress import log
 from lexpack.sources.formats.memory import rereadable
 from lexpack.sources.labels import whole_number
 from lexpack.storage.manifest import stored_kind
-from lexpack.storage.paths import local_path
+from lexpack.storage.paths import located
 
 
 def built_splits(data: Any, options: Mapping[str, Any]) -> Splits | None:
@@ -32,7 +32,7 @@ def built_splits(data: Any, options: Mapping[str, Any]) -> Splits | None:
         splits = {data.name: data}
     elif isinstance(data, Mapping) and data and all(isinstance(e, Corpus) for e in data.values()):
         splits = data
-    elif isinstance(data, str | os.PathLike) and stored_kind(local_path(data)):
+    elif isinstance(data, str | os.PathLike) and stored_kind(located(data)):
         splits = load(data)
     else:
         return None

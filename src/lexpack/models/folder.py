@@ -18,8 +18,10 @@ from lexpack.models.model import Model, Task, is_multi_label, lexicon_of
 from lexpack.models.predictor import Predictor
 from lexpack.models.provenance import Provenance
 from lexpack.options import ModelOptions
+from lexpack.storage.cache import local_folder
 from lexpack.storage.drafts import Draft, publishing, write_file
 from lexpack.storage.manifest import Stored, json_checksum
+from lexpack.storage.paths import Location
 
 KIND = "model"
 _WEIGHTS = "weights.safetensors"
@@ -28,16 +30,17 @@ _NOT_IN_SUMMARY = ("settings", "reading", "shifts", "provenance")
 
 
 @contextmanager
-def drafting(root: Path, *, overwrite: bool) -> Iterator[Draft]:
+def drafting(root: Location, *, overwrite: bool) -> Iterator[Draft]:
     """Claim `root` for a model. Once the block has ended normally, its checkpoints are deleted."""
     with publishing(root, KIND, overwrite=overwrite) as draft:
+        draft.shared_scratch()  # A store that cannot be written must refuse before the training.
         yield draft
         # The second pattern is that of a checkpoint whose writer was killed.
         for pattern in (
             _checkpoint_name("[0-9a-f]" * 16 + "*"),
             f".{_checkpoint_name('*')}.*.partial",
         ):
-            for path in root.glob(pattern):
+            for path in local_folder(root).glob(pattern):
                 path.unlink()
 
 
@@ -45,12 +48,12 @@ def _checkpoint_name(tag: str) -> str:
     return f"checkpoint-{tag}.safetensors"
 
 
-def checkpoint_path(root: Path, model: str, task: Task, options: ModelOptions) -> Path:
-    """Return a path that only this job has. It may go on with another device."""
+def checkpoint_path(root: Location, model: str, task: Task, options: ModelOptions) -> Path:
+    """Return a local path that only this job has. It may go on with another device."""
     data = [each.identity for each in (task.train, task.dev) if each is not None]
     settings = {key: str(value) for key, value in options.items() if key != "device"}
     job = [model, task.seed, task.classes, task.train.encoder.identity, data, settings]
-    return root.absolute() / _checkpoint_name(json_checksum(job)[:16])
+    return local_folder(root).absolute() / _checkpoint_name(json_checksum(job)[:16])
 
 
 def write_predictor(draft: Draft, predictor: Predictor) -> Stored:

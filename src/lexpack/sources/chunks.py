@@ -6,7 +6,6 @@ from collections.abc import Generator, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import islice
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +13,7 @@ import numpy as np
 from lexpack.errors import InputError, option
 from lexpack.runtime.buffers import Array, pooled, read_only
 from lexpack.sources.scanner import INNER_MARK, LONE_RETURN, NOT_UTF8, inspect
-from lexpack.storage.files import is_packed
+from lexpack.storage.files import is_packed, read_range
 from lexpack.storage.lines import (
     MAX_ROW_BYTES,
     RowEnd,
@@ -26,8 +25,10 @@ from lexpack.storage.lines import (
     undecodable,
     whole_rows,
 )
+from lexpack.storage.paths import Location
 
 _STEP = 2**16
+_LINE_BYTES = 2**13  # How much is read at once to find the end of a line.
 _MOST_BLANK_BYTES = 2**20
 _FILLED_LINE = re.compile(rb"\S.*\n")
 _ARRAY = re.compile(rb'(?:\xef\xbb\xbf)?\s*\[\s*[{[]\s*"')  # JSON needs no lines.
@@ -42,7 +43,7 @@ class TextFile:
         ends_with_cr: lines end with a lone carriage return, as some spreadsheets save them.
     """
 
-    path: Path
+    path: Location
     encoding: str = "utf-8"
     ends_with_cr: bool = False
     _lines: dict[int, int] = field(default_factory=dict, init=False, repr=False, compare=False)
@@ -96,7 +97,7 @@ class TextFile:
 
     def _ranges(self, start: int, size: int) -> Iterator["Chunk"]:
         total = self.path.stat().st_size
-        with self.path.open("rb") as file:
+        with self.path.open("rb", _LINE_BYTES) as file:
             while start < total:
                 position = file.seek(min(start + size, total) - 1)
                 if len(file.readline(MAX_ROW_BYTES + 1)) > MAX_ROW_BYTES:
@@ -142,10 +143,8 @@ class Chunk:
             data = np.frombuffer(self.carried, np.uint8)
         else:
             data = pooled(self.size, np.uint8)
-            with self.file.path.open("rb") as file:
-                file.seek(self.start)
-                if file.readinto(data.data) != self.size:
-                    raise InputError(f"{self.file.path} changed while it was being read.")
+            if read_range(self.file.path, self.start, data.data) != self.size:
+                raise InputError(f"{self.file.path} changed while it was being read.")
         found = inspect(data)
         if found & NOT_UTF8:
             try:

@@ -8,7 +8,7 @@ import os
 import re
 import shlex
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
@@ -18,7 +18,8 @@ from lexpack.sources import names
 from lexpack.sources.reading import ambiguous
 from lexpack.storage.files import plain_name
 from lexpack.storage.manifest import DATA_FOLDER, MANIFEST
-from lexpack.storage.paths import local_path
+from lexpack.storage.paths import Location, located
+from lexpack.storage.urls import Url
 
 TABLE_SUFFIXES = (
     *(".csv", ".tsv", ".jsonl", ".ndjson", ".json", ".parquet", ".pq", ".arrow", ".feather"),
@@ -43,8 +44,8 @@ _MANY = 200
 class ClassFolders:
     """Folders whose files are texts, labelled by the folders' names."""
 
-    root: Path
-    folders: Sequence[Path]
+    root: Location
+    folders: Sequence[Location]
     has_labels: bool = True
 
 
@@ -52,10 +53,10 @@ class ClassFolders:
 class ParallelFiles:
     """Files that are the columns of one table."""
 
-    paths: Sequence[Path]
+    paths: Sequence[Location]
 
 
-Part = Path | ClassFolders | ParallelFiles
+Part = Location | ClassFolders | ParallelFiles
 
 
 @dataclass
@@ -69,13 +70,13 @@ class Finder:
 
     layout: str | None = None
     splits: dict[str, list[Part]] = field(default_factory=lambda: defaultdict(list))
-    class_lists: list[Path] = field(default_factory=list)
-    passed_over: list[Path] = field(default_factory=list)
+    class_lists: list[Location] = field(default_factory=list)
+    passed_over: list[Location] = field(default_factory=list)
 
     def add(self, patterns: Sequence[str | os.PathLike[str]], split: str | None = None) -> None:
         """Add files, folders and globs. Without `split`, their names tell the splits."""
-        paths = [path for pattern in patterns for path in _matches(os.fspath(pattern))]
-        if len(patterns) == len(paths) == 1 and local_path(patterns[0]).exists():
+        paths = [path for pattern in patterns for path in _matches(pattern)]
+        if len(patterns) == len(paths) == 1 and located(patterns[0]).exists():
             if paths[0].is_file():
                 self.splits[split or "train"].append(paths[0])
                 self._look_for_classes(paths[0].parent if _split_of(paths[0]) else None)
@@ -86,12 +87,12 @@ class Finder:
             return
         holders = {folder for path in paths for folder in path.parents}
         paths = [path for path in paths if path not in holders]
-        root = Path(os.path.commonpath([path.parent for path in paths]))
+        root = common_folder(paths)
         if any(map(_split_of, paths)):
             self._look_for_classes(root)
             paths = [path for path in paths if path not in self.class_lists]
         places = {path: split or _split_under(root, path) for path in paths}
-        if all(map(Path.is_dir, paths)) and not (len(paths) == 1 or all(map(_split_of, paths))):
+        if _are_folders(paths) and not (len(paths) == 1 or all(map(_split_of, paths))):
             self._add_classes(root, paths, split or "train")
             return
         strays = [path for path, place in places.items() if place is None]
@@ -103,7 +104,7 @@ class Finder:
         for name in dict.fromkeys(place or "train" for place in places.values()):
             self._add_group([path for path in paths if (places[path] or "train") == name], name)
 
-    def _add_folder(self, folder: Path) -> None:
+    def _add_folder(self, folder: Location) -> None:
         """Add a folder of splits, of class folders, of one source's folder, or of one split."""
         files, folders = self._entries(folder)
         full = [each for each in folders if _holds_data(each)]
@@ -140,7 +141,7 @@ class Finder:
             )
         self._look_for_classes(folder)
 
-    def _are_classes(self, folders: Sequence[Path]) -> bool:
+    def _are_classes(self, folders: Sequence[Location]) -> bool:
         """Tell class folders from those of splits. Among several others, `train` is a class."""
         splits = [each for each in map(_split_of, folders) if each not in (None, "unsup")]
         if self.layout == "folders" or "train" not in splits:
@@ -151,7 +152,7 @@ class Finder:
             splits == ["train"] and len(folders) > 2 and len(files) > 1 and not _are_parallel(files)
         )
 
-    def _add_group(self, paths: list[Path], split: str, is_found: bool = False) -> None:
+    def _add_group(self, paths: list[Location], split: str, is_found: bool = False) -> None:
         """Add the files or folders of one split. Those found in a folder must belong together."""
         is_stated = self.layout == "parallel" and len(paths) > 1
         if is_stated or (self.layout is None and _are_parallel(paths)):
@@ -168,7 +169,7 @@ class Finder:
             else:
                 self.splits[split].append(path)
 
-    def _add_split_folder(self, folder: Path, split: str) -> None:
+    def _add_split_folder(self, folder: Location, split: str) -> None:
         files, folders = self._entries(folder)
         if folders:
             self._refuse_strays(folder, files, folders)
@@ -181,7 +182,7 @@ class Finder:
         else:
             raise InputError(f"{folder} holds no data.")
 
-    def _add_classes(self, root: Path, folders: Sequence[Path], split: str) -> None:
+    def _add_classes(self, root: Location, folders: Sequence[Location], split: str) -> None:
         filled = [each for each in folders if any(files_under(each))]
         self.passed_over += [each for each in folders if each not in filled]
         unlabelled = [each for each in filled if names.split_named(each.name) == "unsup"]
@@ -189,125 +190,157 @@ class Finder:
         if unlabelled:
             self.splits["unsup"].append(ClassFolders(root, unlabelled, has_labels=False))
 
-    def _entries(self, folder: Path) -> tuple[list[Path], list[Path]]:
+    def _entries(self, folder: Location) -> tuple[list[Location], list[Location]]:
         """Return the files that may hold rows, and the folders."""
         entries = [each for each in _listed(folder) if not _is_output(each)]
         files = [each for each in entries if not each.is_dir()]
         self.passed_over += [e for e in files if not _is_data(e) and not _is_class_list(e)]
-        return list(filter(_is_data, files)), list(filter(Path.is_dir, entries))
+        return list(filter(_is_data, files)), [each for each in entries if each.is_dir()]
 
-    def _without_class_notes(self, paths: Sequence[Path]) -> list[Path]:
+    def _without_class_notes(self, paths: Sequence[Location]) -> list[Location]:
         notes = list(filter(_describes_classes, paths))
         self.passed_over += notes
         return [each for each in paths if each not in notes]
 
-    def _refuse_strays(self, folder: Path, strays: Sequence[Path], used: Sequence[Path]) -> None:
+    def _refuse_strays(
+        self, folder: Location, strays: Sequence[Location], used: Sequence[Location]
+    ) -> None:
         if strays := self._without_class_notes(strays):
             shown = map(str, used) if len(used) < 9 else [f"{folder}/*/"]
             problem = (
                 f"{folder} also holds {_names(strays)}, of no split or class. Move that away, or "
                 f"name what to read in place of the folder: {shlex.join(shown)}"
             )
-            could_be_classes = all(map(Path.is_dir, [*strays, *used])) and not any(
-                map(_is_source, used)
-            )
+            could_be_classes = _are_folders([*strays, *used]) and not any(map(_is_source, used))
             if could_be_classes and any(map(_split_of, used)):
                 raise ambiguous(
                     f"{problem}. Each folder may also be a class.", [{"format": "folders"}]
                 )
             raise InputError(problem)
 
-    def _look_for_classes(self, folder: Path | None) -> None:
+    def _look_for_classes(self, folder: Location | None) -> None:
         self.class_lists += filter(_is_class_list, _listed(folder)) if folder else ()
 
-    def class_list(self) -> Path | None:
+    def class_list(self) -> Location | None:
         if len({each.read_bytes() for each in self.class_lists}) > 1:
             listed = quote(list(map(str, dict.fromkeys(self.class_lists))))
             raise InputError(f"The source has class lists that differ, {listed}; keep one.")
         return self.class_lists[0] if self.class_lists else None
 
 
-def _matches(pattern: str) -> list[Path]:
+def _matches(pattern: str | os.PathLike[str]) -> list[Location]:
     """Return a path or a glob's matches, absolute since a cluster's workers start elsewhere."""
-    path = local_path(pattern).absolute()
-    if path.exists() and not path.is_file() and not path.is_dir():
-        raise InputError(f"{path} is a pipe or a device. Save its content to a file first.")
-    if path.exists():
+    given = located(pattern)
+    path = given.absolute()
+    if path.is_file() or path.is_dir():
         return [path]
-    found = map(Path, glob.glob(os.path.expanduser(pattern), recursive=True))  # noqa: PTH111, PTH207
-    if matches := [each.absolute() for each in found if not _is_output(each)]:
+    if path.exists():
+        raise InputError(f"{path} is a pipe or a device. Save its content to a file first.")
+    # A slash at the end asks for folders. In a URL, a query may follow it.
+    wants_folders = re.search(r"/(\?\w+=.*)?$", os.fspath(pattern))
+    found: Iterable[Location] = (
+        given.matches()
+        if isinstance(given, Url)
+        else map(Path, glob.glob(str(given), recursive=True))  # noqa: PTH207
+    )
+    matches = [
+        e.absolute() for e in found if not _is_output(e) and (e.is_dir() or not wants_folders)
+    ]
+    if matches:
         return _in_order(matches)
-    is_glob = any(mark in pattern for mark in "*?[")
+    shown = str(given) if isinstance(given, Url) else os.fspath(pattern)
+    is_glob = any(mark in shown for mark in "*?[")
+    raise InputError(f"No data file matches {shown}." if is_glob else f"{shown} does not exist.")
+
+
+def common_folder(paths: Sequence[Location]) -> Location:
+    """Return the innermost folder that holds all of the paths."""
+    folders = {path.parent for path in paths}
+    for folder in paths[0].parents or paths:
+        if all(each == folder or folder in each.parents for each in folders):
+            return folder
     raise InputError(
-        f"No data file matches {pattern}." if is_glob else f"{pattern} does not exist."
+        f"The files {_names(paths)} are not all on one disk or in one bucket. Put them together, "
+        "or give a dict with one place for each split."
     )
 
 
-def _split_of(path: Path) -> str | None:
+def parts_under(folder: Location, path: Location) -> tuple[str, ...]:
+    """Return the names that lead from a folder to a path inside it."""
+    return path.parts[len(folder.parts) :]
+
+
+def _are_folders(paths: Sequence[Location]) -> bool:
+    return all(each.is_dir() for each in paths)
+
+
+def _split_of(path: Location) -> str | None:
     return names.split_in(plain_name(path))
 
 
-def _split_under(root: Path, path: Path) -> str | None:
+def _split_under(root: Location, path: Location) -> str | None:
     """Return the split of the outermost folder, or else of the file, that names one."""
-    return next(filter(None, map(_split_of, map(Path, path.relative_to(root).parts))), None)
+    return next(filter(None, map(_split_of, map(Path, parts_under(root, path)))), None)
 
 
-def _listed(folder: Path) -> list[Path]:
+def _listed(folder: Location) -> list[Location]:
     """List a folder without what operating systems, editors and spreadsheets leave there."""
     hidden = re.compile(r"(\.|~\$|__).*|.*~|Thumbs\.db|desktop\.ini", re.DOTALL)
     return _in_order([each for each in folder.iterdir() if not hidden.fullmatch(each.name)])
 
 
-def files_under(folder: Path) -> Iterator[Path]:
+def files_under(folder: Location) -> Iterator[Location]:
     for path in _listed(folder):
         yield from files_under(path) if path.is_dir() else [path]
 
 
-def _in_order(paths: Sequence[Path]) -> list[Path]:
+def _in_order(paths: Sequence[Location]) -> list[Location]:
     """Sort paths the same way on every system, with `2` before `10`."""
     return sorted(
         paths, key=lambda e: (re.sub(r"\d+", lambda n: n[0].zfill(20), e.as_posix()), e.as_posix())
     )
 
 
-def _names(paths: Sequence[Path]) -> str:
+def _names(paths: Sequence[Location]) -> str:
     return quote([each.name for each in paths])
 
 
-def _is_class_list(path: Path) -> bool:
+def _is_class_list(path: Location) -> bool:
     return path.name.lower() in _CLASS_LISTS
 
 
-def _is_data(path: Path) -> bool:
+def _is_data(path: Location) -> bool:
     name = plain_name(path).lower()
     is_table = name.endswith(TABLE_SUFFIXES) and (_split_of(path) or not name.endswith(".json"))
     is_paper = (_PAPERS.fullmatch(name) and not is_table) or _SUBMISSION.match(name)
     return not is_paper and name not in _CLASS_LISTS and Path(name).suffix not in _NOT_DATA
 
 
-def _is_output(path: Path) -> bool:
+def _is_output(path: Location) -> bool:
     """Recognise what lexpack stored: a dataset built into a source's folder is no part of it."""
     if path.name == MANIFEST:
         return any(DATA_FOLDER.fullmatch(each.name) for each in path.parent.iterdir())
-    return any(map(DATA_FOLDER.fullmatch, path.parts[-2:])) or (path / MANIFEST).is_file()
+    return any(map(DATA_FOLDER.fullmatch, path.parts[-2:])) or (
+        path.is_dir() and (path / MANIFEST).is_file()
+    )
 
 
-def _holds_data(folder: Path) -> bool:
+def _holds_data(folder: Location) -> bool:
     entries = (each for each in _listed(folder) if not _is_output(each))
     return any(_holds_data(each) if each.is_dir() else _is_data(each) for each in entries)
 
 
-def _describes_classes(path: Path) -> bool:
+def _describes_classes(path: Location) -> bool:
     """Recognise a file such as `categories.json` or `slot_label.txt`, too small to be the data."""
     is_small = path.is_file() and path.stat().st_size < 2**16
     return is_small and not _CLASS_WORDS.isdisjoint(names.words_of(path.name))
 
 
-def _has_train(folder: Path) -> bool:
+def _has_train(folder: Location) -> bool:
     return any(_split_of(e) == "train" and (e.is_dir() or _is_data(e)) for e in _listed(folder))
 
 
-def _is_source(folder: Path) -> bool:
+def _is_source(folder: Location) -> bool:
     """Tell a folder of splits, or of class folders, from the folder of one class."""
     if len(list(islice(folder.iterdir(), _MANY))) == _MANY:
         return False
@@ -317,19 +350,19 @@ def _is_source(folder: Path) -> bool:
     return len(entries) < 20 and _has_train(folder)  # In a large folder, `train` may name a text.
 
 
-def _are_shards(paths: Sequence[Path]) -> bool:
+def _are_shards(paths: Sequence[Location]) -> bool:
     """Tell whether the names differ only in their numbers, as `train-00001-of-00004` do."""
     return len({re.sub(r"\d+(-[0-9a-f]{16})?", "0", each.name) for each in paths}) == 1
 
 
-def column_name(path: Path) -> str:
+def column_name(path: Location) -> str:
     """Name a file's column, as `train_text.txt` is `text` and `seq.in` is `seq.in`."""
     pieces = re.findall(r"[._ -]*[^._ -]+", plain_name(path).removesuffix(".txt"))
     kept = (each for each in pieces if not names.split_named(each.lstrip("._ -")))
     return "".join(kept).lstrip("._ -") or "text"
 
 
-def _are_parallel(paths: Sequence[Path]) -> bool:
+def _are_parallel(paths: Sequence[Location]) -> bool:
     """Recognise a few plain files, of which some and not all are named for labels or tags."""
     if not 1 < len(paths) < 10 or any(
         e.is_dir() or plain_name(e).endswith(TABLE_SUFFIXES) for e in paths
@@ -340,7 +373,7 @@ def _are_parallel(paths: Sequence[Path]) -> bool:
     return len(set(columns)) == len(paths) and any(are_targets) and not all(are_targets)
 
 
-def _own_columns(folder: Path, files: Sequence[Path]) -> list[Path]:
+def _own_columns(folder: Location, files: Sequence[Location]) -> list[Location]:
     """Return a folder's files if they are side by side. A list of classes has no line twice."""
     paths = _in_order([*files, *(each for each in _listed(folder) if each.name == "labels.txt")])
     if not _are_parallel(paths):

@@ -5,7 +5,6 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from itertools import filterfalse
-from pathlib import Path
 from typing import Any
 
 from lexpack.errors import InputError, option, quote
@@ -16,6 +15,7 @@ from lexpack.sources.profile import MANY_ROWS, NUMBERS, Profile
 from lexpack.sources.reading import Reading, ambiguous
 from lexpack.sources.source import ClassList, Sighting
 from lexpack.sources.values import FLAGS, SPELLED_LIST, labels_in
+from lexpack.storage.paths import Location
 
 _MANY_CLASSES = 1000
 _WHOLE = re.compile(r"([+-]?[0-9]{1,30})(?:\.0+)?")
@@ -164,7 +164,7 @@ class LabelCheck:
         )
 
 
-def read_classes(path: Path, encoding: str) -> ClassList:
+def read_classes(path: Location, encoding: str) -> ClassList:
     """Read one class name a line."""
     lines = re.split("[\r\n]", TextFile(path, encoding).text())
     listed = [name.strip() for name in lines if name.strip()]

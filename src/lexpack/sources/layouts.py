@@ -18,6 +18,7 @@ from lexpack.sources.reading import Hints, Reading, ambiguous, narrowed
 from lexpack.sources.rows import growing_counts
 from lexpack.sources.table import SAMPLE_ROWS, Address, Plan, Table
 from lexpack.storage.files import is_archive, open_archive, plain_name
+from lexpack.storage.paths import Location
 
 Opener = Callable[[Hints], Table]
 
@@ -59,7 +60,7 @@ class Fit(IntEnum):
     NAMED = 4  # They have a header of known names.
 
 
-def suffix_of(path: Path) -> str:
+def suffix_of(path: Location) -> str:
     """Return the suffix of a file as it is once unpacked."""
     if is_archive(path):
         with open_archive(path) as members:
@@ -70,7 +71,7 @@ def suffix_of(path: Path) -> str:
     return Path(plain_name(path)).suffix.lower()
 
 
-def open_file(path: Path, encoding: str, hints: Hints) -> dict[str | None, Opener]:
+def open_file(path: Location, encoding: str, hints: Hints) -> dict[str | None, Opener]:
     """Return what opens a file's table or, if it has a table for each split, each of those."""
     suffix = suffix_of(path)
     layout = hints.given.get("format") or _BY_SUFFIX.get(suffix)

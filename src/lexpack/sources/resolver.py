@@ -4,7 +4,6 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from lexpack.errors import InputError, quote
@@ -12,7 +11,14 @@ from lexpack.options import ROW_CHOICES, column_keys
 from lexpack.sources import names
 from lexpack.sources.choice import Choice, choose
 from lexpack.sources.columns import TableColumn, TableColumns
-from lexpack.sources.files import ClassFolders, Finder, ParallelFiles, files_under
+from lexpack.sources.files import (
+    ClassFolders,
+    Finder,
+    ParallelFiles,
+    common_folder,
+    files_under,
+    parts_under,
+)
 from lexpack.sources.formats.folders import open_documents
 from lexpack.sources.formats.memory import open_object
 from lexpack.sources.formats.parallel import open_parallel
@@ -23,6 +29,7 @@ from lexpack.sources.source import ClassList, Request, RequestKind, in_split_ord
 from lexpack.sources.split_column import is_split_name, split_column
 from lexpack.sources.table import Table
 from lexpack.sources.values import labels_in
+from lexpack.storage.paths import Location, is_url
 
 _TYPED_FORMATS = (None, "json", "jsonl", "parquet", "arrow")  # None is an object in memory.
 
@@ -48,11 +55,18 @@ def find_parts(source: Any, layout: Any) -> tuple[dict[str, list[Any]], Finder]:
         name = None if key is None else _split_name(key, source)
         if isinstance(value, str | os.PathLike):
             finder.add([value], name)
-        elif isinstance(value, list | tuple) and value and isinstance(value[0], os.PathLike):
+        elif isinstance(value, list | tuple) and value and _are_files(value):
             finder.add(value, name)
         else:
             parts[name or "train"] = [value]
     return {**parts, **finder.splits}, finder
+
+
+def _are_files(values: Sequence[Any]) -> bool:
+    """Tell files from texts. A URL can be given only as a string, and may hold a password."""
+    return isinstance(values[0], os.PathLike) or all(
+        is_url(each) or isinstance(each, os.PathLike) for each in values
+    )
 
 
 def _split_name(key: Any, source: Mapping[Any, Any]) -> str:
@@ -67,14 +81,14 @@ def _split_name(key: Any, source: Mapping[Any, Any]) -> str:
     return "dev" if aliases == [key] else str(key)
 
 
-def paths_of(part: Any) -> Iterator[Path]:
+def paths_of(part: Any) -> Iterator[Location]:
     """Yield the files that a part's rows are in."""
     if isinstance(part, ClassFolders):
         for folder in part.folders:
             yield from files_under(folder)
     elif isinstance(part, ParallelFiles):
         yield from part.paths
-    elif isinstance(part, Path):
+    elif isinstance(part, Location):
         yield part
 
 
@@ -84,7 +98,7 @@ def openers_of(part: Any, split: str, encoding: str, hints: Hints) -> dict[str |
         return {None: lambda _: open_documents(part, encoding)}
     if isinstance(part, ParallelFiles):
         return {None: lambda _: open_parallel(part, encoding)}
-    if not isinstance(part, Path):
+    if not isinstance(part, Location):
         return {None: partial(open_object, part, split)}
     if hints.given.get("format") in ("folders", "parallel"):  # One file is then texts alone.
         hints = replace(hints, given={**hints.given, "format": "lines"})
@@ -131,13 +145,15 @@ class Resolver:
                 self.expected |= set(map(str, range(len(classes.names) + 1)))
         self.opened: list[Opened] = []
         self.empty: dict[str, str] = {}
-        self.files: dict[str, Path] | None = {classes.path.name: classes.path} if classes else {}
+        self.files: dict[str, Location] | None = (
+            {classes.path.name: classes.path} if classes else {}
+        )
 
     def add(self, split: str, parts: Sequence[Any]) -> None:
         """Open the parts of one split."""
         taken = {each.name for each in self.opened if each.split == split}
         for number, part in enumerate(parts):
-            name = part.name if isinstance(part, Path) else str(number)
+            name = part.name if isinstance(part, Location) else str(number)
             name = f"{number}/{name}" if name in taken else name
             taken.add(name)
             openers = openers_of(part, split, self._encoding, self._hints(split, name))
@@ -200,14 +216,14 @@ class Resolver:
 
     def _add_files(self, split: str, name: str, part: Any, table: Table) -> None:
         """Name each file by its split and its place in the source, which survive a move."""
-        if self.files is None or not isinstance(part, Path | ClassFolders | ParallelFiles):
+        if self.files is None or not isinstance(part, Location | ClassFolders | ParallelFiles):
             self.files = None
-        elif isinstance(part, Path):
+        elif isinstance(part, Location):
             self.files[f"{split}/{name}"] = part
         else:
-            root = part.root if isinstance(part, ClassFolders) else os.path.commonpath(part.paths)
+            root = part.root if isinstance(part, ClassFolders) else common_folder(part.paths)
             prefix = split if name == "0" else f"{split}/{name}"
-            self.files |= {f"{prefix}/{e.relative_to(root).as_posix()}": e for e in table.files}
+            self.files |= {"/".join([prefix, *parts_under(root, e)]): e for e in table.files}
 
     def _add_table(self, split: str, name: str, table: Table, hints: Hints) -> None:
         if table.is_empty:

@@ -3,13 +3,14 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, Literal, Protocol
 
 import pyarrow as pa
 
 from lexpack.errors import InputError
 from lexpack.options import ColumnKey
+from lexpack.storage.paths import Location
+from lexpack.storage.urls import Url, current_statuses
 
 RequestKind = Literal["text", "label", "labels", "tags"]
 
@@ -18,14 +19,18 @@ class Snapshot:
     """The state of each file before it was first read."""
 
     def __init__(self) -> None:
-        self._states: dict[Path, object] = {}
-        self._contents: dict[Path, bytes] = {}
+        self._states: dict[Location, object] = {}
+        self._contents: dict[Location, bytes] = {}
 
-    def add(self, paths: Iterable[Path]) -> None:
+    @property
+    def paths(self) -> Iterable[Location]:
+        return self._states.keys()
+
+    def add(self, paths: Iterable[Location]) -> None:
         """Note the files that are not noted yet."""
         self._states |= {path: _state(path) for path in paths if path not in self._states}
 
-    def add_small(self, path: Path) -> None:
+    def add_small(self, path: Location) -> None:
         """Note a file's content too. A very quick edit may not change its timestamp."""
         self.add([path])
         self._contents[path] = path.read_bytes()
@@ -41,14 +46,17 @@ class Snapshot:
         self._check()
 
     def _check(self) -> None:
+        objects = current_statuses(each for each in self._states if isinstance(each, Url))
         for path, state in self._states.items():
-            if _state(path) != state or (
+            if (objects[path] if isinstance(path, Url) else _state(path)) != state or (
                 path in self._contents and path.read_bytes() != self._contents[path]
             ):
                 raise InputError(f"{path} changed while it was being read. Try again.")
 
 
-def _state(path: Path) -> tuple[int, ...] | None:
+def _state(path: Location) -> tuple[int, ...] | None:
+    if isinstance(path, Url):
+        return path.status()
     try:
         status = path.stat()
     except OSError:
@@ -135,7 +143,7 @@ class ClassList:
     """
 
     names: tuple[str, ...]
-    path: Path
+    path: Location
     first: int | None = None
     first_before: int | None = None
 
@@ -179,7 +187,7 @@ class Source:
     reading: Mapping[str, Any]
     label_checks: Mapping[str, Callable[[Sequence[Sighting]], None]]
     snapshot: Snapshot
-    files: Mapping[str, Path] | None = None
+    files: Mapping[str, Location] | None = None
     classes: ClassList | None = None
     has_tokens: bool = False
     has_known_labels: bool = False

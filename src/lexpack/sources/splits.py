@@ -34,6 +34,7 @@ from lexpack.sources.source import (
 from lexpack.sources.split_column import only_split, splits_in
 from lexpack.sources.table import Pick, Plan, Table
 from lexpack.storage.lines import codec_name
+from lexpack.storage.paths import Location
 
 # Public test sets, such as those of GLUE, have one of these in place of every label.
 _PLACEHOLDERS = frozenset({"-1", "-1.0", "?"})
@@ -108,7 +109,7 @@ def _check_mark(name: str, value: Any) -> None:
         raise InputError(f"{option(name)} is {quote(value)}; give {wanted} that is not a line end.")
 
 
-def replayed_encoding(paths: Iterable[Path], replay: Replay | None) -> str:
+def replayed_encoding(paths: Iterable[Location], replay: Replay | None) -> str:
     """Return the encoding of a model's training data, unless the files are whole in UTF-8.
 
     Most encodings accept any bytes, so replaying one on UTF-8 would garble it without an error.
@@ -137,7 +138,7 @@ class _Portion:
 
 
 def assemble(
-    resolver: Resolver, passed_over: Sequence[Path], snapshot: Snapshot, keep: Keep | None
+    resolver: Resolver, passed_over: Sequence[Location], snapshot: Snapshot, keep: Keep | None
 ) -> Source:
     """Return the source, once all its parts have been added."""
     first, classes = resolver.opened[0].choice, _class_list(resolver)

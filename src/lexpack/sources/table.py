@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -14,6 +13,7 @@ from lexpack.sources.chunks import Chunk, TextFile
 from lexpack.sources.reading import Reading
 from lexpack.sources.source import ClassList, Origin, RequestKind
 from lexpack.storage.lines import RowEnd
+from lexpack.storage.paths import Location
 
 SAMPLE_ROWS = 200
 
@@ -171,7 +171,7 @@ class Table:
     is_certain: bool = True
     unseen: Sequence[str] = ()
     classes: Mapping[int, ClassList] = field(default_factory=dict)
-    files: Sequence[Path] = ()
+    files: Sequence[Location] = ()
 
     @property
     def is_empty(self) -> bool:

@@ -7,21 +7,30 @@ import io
 import lzma
 import os
 import secrets
+import shutil
 import stat
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from pathlib import Path, PurePosixPath
-from typing import IO, Any, cast
+from pathlib import Path, PurePath, PurePosixPath
+from typing import IO, Any, TypeVar, cast
 
-from lexpack.errors import ConflictError, InputError, option, quote
-from lexpack.storage.paths import descriptor_of, is_stream
+from lexpack.errors import ConflictError, InputError, StoreError, option, quote
+from lexpack.runtime.threads import map_ordered
+from lexpack.storage.paths import Location, descriptor_of, is_stream
+from lexpack.storage.urls import Url
+
+T = TypeVar("T")
+R = TypeVar("R")
 
 # What network shares and other file systems answer if they have no such operation.
 _CANNOT_SYNC = (errno.EINVAL, errno.ENOTSUP, errno.ENOSYS)
+COPY_BYTES = 2**23
+_TRANSFERS_AT_ONCE = 8
 
 
 def _zstd(file: IO[bytes], mode: str) -> Any:
@@ -43,20 +52,20 @@ _TAR_ENDINGS = (".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz")
 _UNPACKING_ERRORS = (EOFError, lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile, zlib.error)
 
 
-def is_archive(path: Path) -> bool:
+def is_archive(path: PurePath | Url) -> bool:
     """Tell from its name whether `path` is a zip or tar archive."""
     return path.name.lower().endswith((".zip", *_TAR_ENDINGS))
 
 
-def is_packed(path: Path) -> bool:
+def is_packed(path: PurePath | Url) -> bool:
     """Tell from its name whether `path` is compressed or an archive."""
     return path.suffix.lower() in _CODECS or is_archive(path)
 
 
-def plain_name(path: Path) -> str:
+def plain_name(path: PurePath | Url) -> str:
     """Return the file's name without its compression or archive endings."""
     while is_packed(path) and path.suffix:
-        path = path.with_suffix("")
+        path = PurePosixPath(path.name.removesuffix(path.suffix))
     return path.name
 
 
@@ -67,17 +76,18 @@ def through_codec(file: IO[bytes], name: str, mode: str) -> IO[bytes]:
 
 
 @contextmanager
-def open_archive(path: Path) -> Iterator[dict[str, Callable[[], IO[bytes]]]]:
+def open_archive(path: Location) -> Iterator[dict[str, Callable[[], IO[bytes]]]]:
     """Give a function that opens each regular file of an archive. Nothing is extracted to disk."""
     with _naming_damage(path), ExitStack() as stack:
         members: dict[str, Callable[[], Any]] = {}
+        file = stack.enter_context(path.open("rb"))
         if path.suffix.lower() == ".zip":
-            zipped = stack.enter_context(zipfile.ZipFile(path))
+            zipped = stack.enter_context(zipfile.ZipFile(file))
             for entry in zipped.infolist():
                 if not entry.is_dir():
                     members[entry.filename] = partial(_unzipped, zipped, entry)
         else:
-            tar = stack.enter_context(tarfile.open(path))
+            tar = stack.enter_context(tarfile.open(fileobj=file))
             for item in tar:
                 if item.isfile():
                     members[item.name] = partial(tar.extractfile, item)
@@ -85,7 +95,7 @@ def open_archive(path: Path) -> Iterator[dict[str, Callable[[], IO[bytes]]]]:
 
 
 @contextmanager
-def open_binary(path: Path, member: str | None = None) -> Iterator[IO[bytes]]:
+def open_binary(path: Location, member: str | None = None) -> Iterator[IO[bytes]]:
     """Stream the bytes of a plain or compressed file, or of one member of a zip or tar archive.
 
     The name decides the format. An archive of several files needs `member`.
@@ -117,7 +127,7 @@ def _is_clutter(name: str) -> bool:
     return PurePosixPath(name).name.startswith(("._", ".DS_Store"))
 
 
-def _choose(path: Path, names: list[str], member: str | None) -> str:
+def _choose(path: Location, names: list[str], member: str | None) -> str:
     matches = [name for name in names if member in (None, name, PurePosixPath(name).name)]
     if member in matches:
         return member
@@ -127,11 +137,13 @@ def _choose(path: Path, names: list[str], member: str | None) -> str:
 
 
 @contextmanager
-def _naming_damage(path: Path) -> Iterator[None]:
+def _naming_damage(path: Location) -> Iterator[None]:
     try:
         yield
+    except StoreError:
+        raise
     except FileNotFoundError as error:
-        if error.filename != os.fspath(path):
+        if error.filename != str(path):
             raise
         raise InputError(f"{path} does not exist.") from None
     except (OSError, *_UNPACKING_ERRORS) as error:
@@ -143,8 +155,31 @@ def _naming_damage(path: Path) -> Iterator[None]:
         ) from error
 
 
-def sync(path: Path) -> None:
+def read_range(path: Location, start: int, buffer: memoryview) -> int:
+    """Fill a buffer from a place in a file, and return how many bytes there were."""
+    # A store is asked for exactly this range, in one request.
+    file: Any = path.open("rb", 0 if isinstance(path, Url) else -1)
+    with file:
+        file.seek(start)
+        return int(file.readinto(buffer))
+
+
+def copy(source: Location, target: Location) -> None:
+    """Copy a file into or out of a store, a few megabytes at a time."""
+    with source.open("rb", 0) as reading, target.open("wb") as writing:
+        shutil.copyfileobj(reading, writing, COPY_BYTES)
+
+
+def transfer(request: Callable[[T], R], items: Iterable[T]) -> list[R]:
+    """Run a request to a store for each item, several at once, since each of them mostly waits."""
+    with ThreadPoolExecutor(_TRANSFERS_AT_ONCE, thread_name_prefix="lexpack") as pool:
+        return list(map_ordered(pool, request, items, lambda: 2 * _TRANSFERS_AT_ONCE))
+
+
+def sync(path: Location) -> None:
     """Wait until a file's content, or a folder's list of names, is on the disk."""
+    if isinstance(path, Url):
+        return  # Closing an object has waited for the store.
     if os.name == "nt" and path.is_dir():
         return  # Windows cannot open a folder.
     descriptor = os.open(path, os.O_RDONLY if path.is_dir() else os.O_RDWR)

@@ -5,13 +5,13 @@ import re
 from collections.abc import Callable, Generator, Iterable, Iterator
 from functools import partial
 from itertools import chain
-from pathlib import Path
 from typing import IO, NamedTuple
 
 import numpy as np
 
 from lexpack.errors import InputError, option, quote
 from lexpack.storage.files import open_binary
+from lexpack.storage.paths import Location
 
 MAX_ROW_BYTES = 64 * 2**20
 PART_BYTES = 2**20
@@ -89,7 +89,9 @@ def utf8_parts(read: Callable[[], bytes], encoding: str, name: object) -> Iterat
         yield recoded
 
 
-def file_parts(path: Path, encoding: str = "utf-8", size: int = 0) -> Generator[bytes, None, None]:
+def file_parts(
+    path: Location, encoding: str = "utf-8", size: int = 0
+) -> Generator[bytes, None, None]:
     """Yield a plain or compressed file in UTF-8, about `size` bytes at a time."""
     with open_binary(path) as file:
         yield from utf8_parts(partial(file.read, size or PART_BYTES), encoding, path)

@@ -1,7 +1,6 @@
 """Shards: uncompressed Arrow IPC files of one record batch each."""
 
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from lexpack.errors import DamagedError
 from lexpack.runtime.buffers import Array, offsets_from
 from lexpack.storage.files import sync
 from lexpack.storage.manifest import MANIFEST, FileEntry, Stored
+from lexpack.storage.paths import Location
 
 
 class _HashingSink:
@@ -29,7 +29,7 @@ class _HashingSink:
         self.size += self._write(content)
 
 
-def write_shard(folder: Path, name: str, batch: pa.RecordBatch) -> FileEntry:
+def write_shard(folder: Location, name: str, batch: pa.RecordBatch) -> FileEntry:
     """Write one record batch durably into a draft's folder."""
     with (folder / name).open("wb") as file:
         sink = _HashingSink(file.write)
@@ -120,7 +120,7 @@ class Shards:
         if (stored := self.stored) is None:
             return sum(len(batch.column(column).values) for batch in self)
         with stored.interpreting():
-            files = map(pa.ipc.open_file, map(stored.mapped, self.names))
+            files = map(pa.ipc.open_file, stored.outlines(self.names))
             return sum(len(file.get_batch(0).column(column).values) for file in files)
 
     def damaged(self, index: int, cause: str) -> DamagedError:

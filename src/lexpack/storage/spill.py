@@ -11,6 +11,8 @@ import numpy as np
 
 from lexpack.errors import DamagedError
 from lexpack.runtime.buffers import Array
+from lexpack.storage.files import read_range
+from lexpack.storage.paths import Location
 
 
 class Spill:
@@ -20,7 +22,7 @@ class Spill:
     Otherwise it has no name and is mapped. The system frees it with the last array, or at a crash.
     """
 
-    def __init__(self, arrays: Iterable[Array], folder: Path | None = None) -> None:
+    def __init__(self, arrays: Iterable[Array], folder: Location | None = None) -> None:
         self._path = folder / f"{secrets.token_hex(8)}.waiting" if folder else None
         self._places: list[tuple[np.dtype[Any], int, int]] = []
         with self._path.open("xb") if self._path else tempfile.TemporaryFile() as file:
@@ -40,13 +42,13 @@ class Spill:
     def arrays(self) -> list[Array]:
         if self._path is None:
             return [np.frombuffer(self._mapped, *place) for place in self._places]
-        if self._path.stat().st_size != self._size:
-            raise DamagedError(f"{self._path} was cut short during the build. Build again.")
         # A shard needs many spills at once, and each map would hold a file descriptor.
-        return [
-            np.fromfile(self._path, dtype, count, offset=at) for dtype, count, at in self._places
-        ]
+        content = np.empty(self._size, np.uint8)
+        if read_range(self._path, 0, content.data) != self._size:
+            raise DamagedError(f"{self._path} was cut short during the build. Build again.")
+        return [np.frombuffer(content.data, *place) for place in self._places]
 
     def discard(self) -> None:
-        if self._path:
+        """Free the room. An object is left for its draft, which deletes many in one request."""
+        if isinstance(self._path, Path):
             self._path.unlink()

@@ -10,7 +10,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from lexpack.errors import InputError
+from lexpack.errors import InputError, StoreError
 from lexpack.runtime.buffers import string_bytes
 from lexpack.sources.reading import Reading
 from lexpack.sources.scanner import is_utf8
@@ -18,6 +18,8 @@ from lexpack.sources.source import ClassList, Origin
 from lexpack.sources.table import SAMPLE_ROWS, Cells, Numbered, Plan, Segment, Table
 from lexpack.sources.values import compute
 from lexpack.storage.files import is_packed, open_binary
+from lexpack.storage.paths import Location
+from lexpack.storage.urls import Url
 
 
 @dataclass(frozen=True)
@@ -127,19 +129,24 @@ def _unless_hidden(labels: pa.Array) -> pa.Array:
 
 
 @contextmanager
-def _opened(path: Path, layout: str) -> Iterator[pa.NativeFile]:
+def _opened(path: Location, layout: str) -> Iterator[pa.NativeFile]:
     try:
         if is_packed(path):
             with open_binary(path) as file:
                 yield pa.BufferReader(file.read())
+        elif isinstance(path, Url):
+            with path.open("rb", 0) as file:
+                yield pa.PythonFile(file, "r")
         else:
             with pa.memory_map(str(path)) as file:
                 yield file
+    except StoreError:
+        raise
     except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
         raise InputError(f"{path} cannot be read as {layout}: {error}") from None
 
 
-def open_parquet(path: Path) -> Table:
+def open_parquet(path: Location) -> Table:
     from pyarrow import parquet
 
     def read(
@@ -155,7 +162,7 @@ def open_parquet(path: Path) -> Table:
     return batches_table(str(path), "Parquet", {"format": "parquet"}, schema, read, 1, read)
 
 
-def open_arrow(path: Path) -> Table:
+def open_arrow(path: Location) -> Table:
     def open_reader(file: pa.NativeFile) -> Any:
         is_file = file.read_at(6, 0) == b"ARROW1"
         return pa.ipc.open_file(file) if is_file else pa.ipc.open_stream(file)

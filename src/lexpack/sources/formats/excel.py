@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 from io import BytesIO
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -25,9 +24,10 @@ from lexpack.sources.table import (
 )
 from lexpack.sources.values import text_of
 from lexpack.storage.files import open_binary
+from lexpack.storage.paths import Location
 
 
-def open_workbook(path: Path, hints: Hints) -> dict[str | None, Callable[[Hints], Table]]:
+def open_workbook(path: Location, hints: Hints) -> dict[str | None, Callable[[Hints], Table]]:
     """Return what opens the one sheet that is meant, or each sheet if all are named as splits."""
     calamine = require("python_calamine", "excel")
     try:
@@ -58,7 +58,7 @@ def _value(cell: Any) -> Any:
     return None if cell == "" else cell
 
 
-def _open_sheet(path: Path, sheet: Any, reading: Reading, hints: Hints) -> Table:
+def _open_sheet(path: Location, sheet: Any, reading: Reading, hints: Hints) -> Table:
     rows = sheet.to_python(skip_empty_area=False) if sheet.height else []
     filled = np.flatnonzero([any(str(cell).strip() for cell in row) for row in rows])
     first = [list(map(text_of, rows[at])) for at in filled[:SAMPLE_ROWS]]

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 from lexpack.errors import InputError, quote
 from lexpack.sources.chunks import TextFile
-from lexpack.sources.files import TABLE_SUFFIXES, ClassFolders, files_under
+from lexpack.sources.files import TABLE_SUFFIXES, ClassFolders, files_under, parts_under
 from lexpack.sources.table import Cells, Plan, Segment, Table
 from lexpack.storage.files import plain_name
+from lexpack.storage.paths import Location
 
 _OPENING_COST = 4096  # Opening a file takes about as long as encoding this many bytes.
 
@@ -17,7 +17,7 @@ _OPENING_COST = 4096  # Opening a file takes about as long as encoding this many
 class _Documents:
     """Some files and their classes. It is also their origin."""
 
-    paths: Sequence[Path]
+    paths: Sequence[Location]
     labels: Sequence[str]
     encoding: str
     size: int
@@ -37,8 +37,8 @@ def open_documents(part: ClassFolders, encoding: str) -> Table:
         if plain_name(path).lower().endswith(TABLE_SUFFIXES) or not path.is_file():
             raise InputError(
                 f"{part.root} looks like one folder for each class, with one text in each file, "
-                f"but holds {quote(str(path.relative_to(part.root)))}. Give a narrower folder or "
-                "a glob."
+                f"but holds {quote('/'.join(parts_under(part.root, path)))}. Give a narrower "
+                "folder or a glob."
             )
     sizes = [path.stat().st_size + _OPENING_COST for path in paths]
 

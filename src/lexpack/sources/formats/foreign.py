@@ -1,10 +1,10 @@
 """Naming the formats that lexpack does not read, so that none of them passes for lines of text."""
 
 import re
-from pathlib import Path
 
 from lexpack.errors import InputError, option
 from lexpack.storage.files import open_binary
+from lexpack.storage.paths import Location
 
 # Each format's name, its suffixes, and how its files start.
 _FORMATS = (
@@ -41,7 +41,7 @@ _MISNAMED = {
 }
 
 
-def refuse_foreign(path: Path, suffix: str) -> None:
+def refuse_foreign(path: Location, suffix: str) -> None:
     """Refuse a file whose suffix or first bytes are those of a format that is not read."""
     with open_binary(path) as file:
         start = file.read(2**14).removeprefix(b"\xef\xbb\xbf")
