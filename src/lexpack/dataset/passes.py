@@ -1,27 +1,31 @@
 """The two passes of a build: scan and count every block, then number and store it."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from itertools import chain
 from typing import Any, NamedTuple
 
 from lexpack.dataset.encoder import Encoder
 from lexpack.dataset.originals import Originals
 from lexpack.dataset.recipe import Recipe
 from lexpack.dataset.tallies import Tallies
-from lexpack.dataset.tasks import Held, ScanTask, ShardJob, make_shard
+from lexpack.dataset.tasks import Held, ScanJob, Scanned, ScanTask, ShardJob, make_shard
 from lexpack.dataset.workers import Workers
 from lexpack.encoding.interned import select_types
 from lexpack.errors import InputError
 from lexpack.runtime.progress import log, track
 from lexpack.schema import Column
-from lexpack.sources.source import Block
+from lexpack.sources.source import Block, Split
 from lexpack.storage.drafts import Draft
 from lexpack.storage.manifest import FileEntry
-from lexpack.storage.paths import Location
 
 # The provisional ids of this much text wait in memory; the rest wait in the draft's folder.
 HELD_BYTES = 2**27
 LEAST_SHARD_BYTES, _MOST_SHARD_BYTES = 2**22, 2**28
+_MOST_BLOCKS_A_JOB = 32
+# Unpacking is a few times as fast as scanning, so more workers than this would wait for the caller.
+_WORKERS_THAT_ONE_READER_FEEDS = 8
 
 ShardsBySplit = dict[str, tuple[tuple[Column, ...], list[Any]]]
 """Each split's columns and shards. A shard is a file's entry or, in memory, a record batch."""
@@ -109,15 +113,22 @@ class Passes:
             key for key, rules in recipe.rules.items() if rules.needs_document_counts
         )
         is_counted = name in recipe.counted
-        scanner = ScanTask(recipe.fields, self._planned(name), is_counted, by_row, self._keep_texts)
-        jobs = map(self._with_spill, split.blocks(self._workers.block_bytes(split.size)))
+        scanner = ScanTask(
+            recipe.fields,
+            self._planned(name),
+            is_counted,
+            by_row,
+            self._keep_rows,
+            self._keep_texts,
+        )
         rows = skipped = 0
         with (
             track(f"Reading {name}", split.size) as advance,
-            self._workers.map(scanner, jobs) as results,
+            self._workers.map(scanner, self._scan_jobs(split)) as results,
         ):
-            for block in results:
-                indexes = Held(tallies.add(block, name), self._spill_folder() and self._own_scratch)
+            for block in map(Scanned.with_all_columns, chain.from_iterable(results)):
+                folder = None if self._has_room else self._own_scratch
+                indexes = Held(tallies.add(block, name), folder)
                 if block.rows and self._keep_rows:
                     self._waiting[name].append(_Waiting(block.size, block.provisional, indexes))
                 if block.texts is not None:
@@ -129,13 +140,31 @@ class Passes:
         if not rows and name == "train":
             raise InputError("The training split has no rows.")
 
-    def _with_spill(self, block: Block) -> tuple[Block, Location | None]:
-        self._submitted_bytes += block.size
-        return block, self._spill_folder()
+    def _scan_jobs(self, split: Split) -> Iterator[ScanJob]:
+        """Give a worker a whole stream, unless the others would then wait for it.
 
-    def _spill_folder(self) -> Location | None:
-        fits = self._workers.share_memory and self._submitted_bytes <= HELD_BYTES
-        return None if fits else self._scratch
+        Otherwise the stream is divided here, and each block is a job.
+        """
+        size = self._workers.block_bytes(split.size)
+        streams = list(split.streams(size))
+        total = split.size or sum(each.size or 0 for each in streams)
+        most = max(size, 1.5 * total / min(self._workers.count, _WORKERS_THAT_ONE_READER_FEEDS))
+        # A thread cannot be interrupted in a job, and without a folder all its counts are held.
+        if self._workers.share_memory or not self._scratch:
+            most = min(most, _MOST_BLOCKS_A_JOB * size)
+        for stream in streams:
+            if stream.size is not None and stream.size <= most:
+                yield self._scan_job(stream.blocks, stream.size)
+            else:
+                yield from (self._scan_job(partial(list, [e]), e.size) for e in stream.blocks())
+
+    def _scan_job(self, blocks: Callable[[], Iterable[Block]], size: int) -> ScanJob:
+        self._submitted_bytes += size
+        return ScanJob(blocks, self._scratch, size if self._has_room else 0)
+
+    @property
+    def _has_room(self) -> bool:
+        return self._workers.share_memory and self._submitted_bytes <= HELD_BYTES
 
     def _job(self, split: str, blocks: Sequence[_Waiting]) -> ShardJob:
         columns = self._columns(split)

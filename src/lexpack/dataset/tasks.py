@@ -1,11 +1,11 @@
-"""The two tasks that workers run: scanning a block, and writing a shard.
+"""The two tasks that workers run: scanning blocks, and writing a shard.
 
 Either may be run again at any time, even after its result was used. So each run writes files under
 new names, and deletes nothing.
 """
 
 import secrets
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -16,13 +16,16 @@ from lexpack.encoding.columns import Numbering, finish, scan
 from lexpack.encoding.fields import Field
 from lexpack.encoding.interned import Interned, count_rows, count_types, first_positions
 from lexpack.errors import InputError
-from lexpack.runtime.buffers import Array, Ragged
+from lexpack.runtime.buffers import Array, Ragged, string_array, string_bytes, strings_of
 from lexpack.schema import Column, schema_of
 from lexpack.sources.source import Block, Origin
 from lexpack.storage.manifest import FileEntry
 from lexpack.storage.paths import Location
 from lexpack.storage.shards import write_shard
 from lexpack.storage.spill import Spill
+
+# A task sends back this much of its blocks' distinct strings. The others wait in its folder.
+SENT_BYTES = 2**24
 
 
 class Held:
@@ -56,6 +59,21 @@ class TypeCounts(NamedTuple):
     first_rows: Array | None = None
 
 
+class _HeldCounts:
+    """A column's `TypeCounts`, waiting in a folder."""
+
+    def __init__(self, counts: TypeCounts, folder: Location) -> None:
+        numbers = {k: v for k, v in counts._asdict().items() if isinstance(v, np.ndarray)}
+        self._names = list(numbers)
+        self._spill = Spill([*string_bytes(counts.types), *numbers.values()], folder)
+
+    def take(self) -> TypeCounts:
+        data, offsets, *numbers = self._spill.arrays()
+        self._spill.discard()
+        named = dict(zip(self._names, numbers, strict=True))
+        return TypeCounts(string_array(data, offsets), **named)
+
+
 class Scanned(NamedTuple):
     """What scanning a block sends back. `provisional` has ids, then offsets, for each column."""
 
@@ -66,6 +84,20 @@ class Scanned(NamedTuple):
     columns: dict[str, TypeCounts]
     provisional: Held
     texts: pa.Array | None
+    held_columns: Mapping[str, _HeldCounts]
+
+    def with_all_columns(self) -> "Scanned":
+        """Read the counts that wait in a folder. It can be called only once."""
+        taken = {name: each.take() for name, each in self.held_columns.items()}
+        return self._replace(columns=self.columns | taken, held_columns={})
+
+
+class ScanJob(NamedTuple):
+    """Blocks for one worker. The ids of all but the first `room` bytes wait in any `folder`."""
+
+    blocks: Callable[[], Iterable[Block]]
+    folder: Location | None
+    room: int
 
 
 @dataclass(frozen=True)
@@ -75,6 +107,7 @@ class ScanTask:
     Attributes:
         is_counted: whether this split's tokens are counted.
         by_row: the namespaces whose rules need to know how many rows hold each token.
+        keeps_ids: whether the rows' ids are wanted, and not only the counts.
         keeps_texts: whether the first text field is sent back too.
     """
 
@@ -82,10 +115,27 @@ class ScanTask:
     columns: Mapping[str, tuple[Column, ...]]
     is_counted: bool
     by_row: frozenset[str]
+    keeps_ids: bool
     keeps_texts: bool
 
-    def __call__(self, job: tuple[Block, Location | None]) -> Scanned:
-        block, spill = job
+    def __call__(self, job: ScanJob) -> list[Scanned]:
+        results, room, sent = list[Scanned](), job.room, 0
+        for block in job.blocks():
+            room -= block.size
+            scanned = self._scan(block, job.folder if room < 0 else None)
+            if job.folder and sent > SENT_BYTES:
+                scanned = self._with_tokens_held(scanned, job.folder)
+            sent += sum(each.types.nbytes for each in scanned.columns.values())
+            results.append(scanned)
+        return results
+
+    def _with_tokens_held(self, scanned: Scanned, folder: Location) -> Scanned:
+        names = [e.name for group in self.columns.values() for e in group if e.kind == "tokens"]
+        held = {name: _HeldCounts(scanned.columns[name], folder) for name in names}
+        emptied = dict.fromkeys(names, TypeCounts(strings_of([])))  # The columns keep their order.
+        return scanned._replace(columns=scanned.columns | emptied, held_columns=held)
+
+    def _scan(self, block: Block, spill: Location | None) -> Scanned:
         rows = block.read()
         pieces: dict[str, Interned] = {}
         counts, waiting = {}, list[Array]()
@@ -102,10 +152,10 @@ class ScanTask:
                     each.ids,
                     each.offsets[: 0 if column.kind == "label" else None].astype(np.int32),
                 )
-        held = Held(waiting, spill)
+        held = Held(waiting if self.keeps_ids else (), spill)
         size = len(pieces["input_ids"].offsets) - 1
         texts = rows.columns[next(iter(self.columns))] if self.keeps_texts else None
-        return Scanned(block.size, size, rows.skipped, rows.origin, counts, held, texts)
+        return Scanned(block.size, size, rows.skipped, rows.origin, counts, held, texts, {})
 
     def _count(
         self, column: Column, pieces: Interned, others: Mapping[str, Interned]

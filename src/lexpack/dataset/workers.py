@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from lexpack.errors import InputError, quote
-from lexpack.runtime.threads import map_ordered, threads
+from lexpack.runtime.threads import cores, map_ordered, threads
 from lexpack.storage.credentials import WithCredentials
 from lexpack.storage.paths import Location
 from lexpack.storage.urls import Url
@@ -34,6 +34,11 @@ class Workers:
     def share_memory(self) -> bool:
         return isinstance(self.executor, ThreadPoolExecutor)
 
+    @property
+    def count(self) -> int:
+        """About how many tasks run at once. A cluster may have no workers yet."""
+        return cores() if self.client is None else max(self._cluster_threads(), 1)
+
     def block_bytes(self, total: int | None) -> int:
         """Return the block size for a split. A small one gets eight blocks, to share the work."""
         most = THREAD_BLOCK_BYTES if self.share_memory else PROCESS_BLOCK_BYTES
@@ -45,9 +50,12 @@ class Workers:
         task = WithCredentials(task, self.tickets) if self.tickets else task
         return closing(map_ordered(self.executor, task, jobs, *cluster))  # type: ignore[type-var]
 
+    def _cluster_threads(self) -> int:
+        return sum(map(int, self.client.nthreads().values()))
+
     def _cluster_queue(self) -> int:
         """Ask each time, since workers may join during the build. A queue makes a cluster grow."""
-        return max(2 * sum(map(int, self.client.nthreads().values())) + 1, _LEAST_CLUSTER_QUEUE)
+        return max(2 * self._cluster_threads() + 1, _LEAST_CLUSTER_QUEUE)
 
     def _stop_on_cluster(self, futures: Collection[Future[Any]]) -> None:
         """Wait first, since Dask reports a task as cancelled while it still runs."""

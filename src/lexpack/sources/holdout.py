@@ -21,7 +21,7 @@ from lexpack.runtime.threads import in_parallel
 from lexpack.sources.duplicates import hash_texts
 from lexpack.sources.labels import whole_number
 from lexpack.sources.rows import take
-from lexpack.sources.source import Block, Request, Rows, Source, in_split_order
+from lexpack.sources.source import Block, Request, Rows, Source, Split, Stream, in_split_order
 from lexpack.sources.values import distinct, is_list
 
 # Test is filled before dev, so that asking for a dev split does not change test.
@@ -218,10 +218,10 @@ def set_aside(source: Source, shares: Mapping[str, float], seed: int) -> Source:
         blocks = chain(kept, islice(train.blocks(size), len(kept), None))
         return (_SideBlock(block, side, own) for own, block in zip(sides, blocks, strict=False))
 
-    splits = {**source.splits}
-    splits |= {
-        e: replace(train, blocks=functools.partial(blocks_of, e)) for e in ("train", *shares)
-    }
+    def split_of(side: str) -> Split:
+        return replace(train, streams=lambda size: [Stream(lambda: blocks_of(side, size))])
+
+    splits = {**source.splits, **{side: split_of(side) for side in ("train", *shares)}}
     notes = [
         f"{side}: {share * 100:g}% of train, with seed {seed}." for side, share in shares.items()
     ]

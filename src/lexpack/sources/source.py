@@ -118,19 +118,35 @@ class Block(Protocol):
 
 
 @dataclass(frozen=True)
+class Stream:
+    """Blocks that are found one after another.
+
+    Attributes:
+        blocks: yields them in order. If they come from a generator, it can do so only once.
+        size: set where finding the blocks is most of the work of reading them, as in a compressed
+            file. The stream is then picklable, and unpacks to about this many bytes.
+    """
+
+    blocks: Callable[[], Iterator[Block]]
+    size: int | None = None
+
+
+@dataclass(frozen=True)
 class Split:
     """One split of a source.
 
     Attributes:
-        blocks: given a size in bytes, yields blocks of about that size, in order. A split that
-            reads a generator can do so only once.
+        streams: given a size in bytes, yields streams of blocks of about that size, in order.
         names: the requests that it meets. A split without labels lacks those.
         size: the sum of its blocks' sizes, where that is known beforehand.
     """
 
-    blocks: Callable[[int], Iterator[Block]]
+    streams: Callable[[int], Iterable[Stream]]
     names: frozenset[str]
     size: int | None = None
+
+    def blocks(self, size: int) -> Iterator[Block]:
+        return (block for stream in self.streams(size) for block in stream.blocks())
 
 
 @dataclass(frozen=True)

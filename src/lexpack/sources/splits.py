@@ -29,10 +29,11 @@ from lexpack.sources.source import (
     Snapshot,
     Source,
     Split,
+    Stream,
     in_split_order,
 )
 from lexpack.sources.split_column import only_split, splits_in
-from lexpack.sources.table import Pick, Plan, Table
+from lexpack.sources.table import Packed, Pick, Plan, Segmenter, Table
 from lexpack.storage.lines import codec_name
 from lexpack.storage.paths import Location
 
@@ -268,10 +269,17 @@ def _hides_labels(
     )
 
 
-def _blocks(portions: Sequence[_Portion], size: int) -> Iterator[Block]:
+def _streams(portions: Sequence[_Portion], size: int) -> Iterator[Stream]:
+    size = max(size, 1)
     for each in portions:
-        for segment in each.table.segments(each.plan, max(size, 1)):
-            yield TableBlock(segment, each.plan)
+        whole = each.table.segments
+        parts = whole.streams(each.plan, size) if isinstance(whole, Packed) else [(whole, None)]
+        for segments, unpacked in parts:
+            yield Stream(partial(_blocks, segments, each.plan, size), unpacked)
+
+
+def _blocks(segments: Segmenter, plan: Plan, size: int) -> Iterator[Block]:
+    return (TableBlock(segment, plan) for segment in segments(plan, size))
 
 
 def _split(portions: Sequence[_Portion], first: Choice) -> Split:
@@ -283,7 +291,7 @@ def _split(portions: Sequence[_Portion], first: Choice) -> Split:
         raise InputError(f"{most.name} has labels, but {fewest.name} of the same split has none.")
     sizes = [each.table.size for each in portions]
     return Split(
-        partial(_blocks, portions),
+        partial(_streams, portions),
         met[0] if met else frozenset(name for name, columns in first.chosen.items() if columns),
         None if None in sizes else sum(filter(None, sizes)),
     )

@@ -1,6 +1,7 @@
 """What every layout has in common: a table of columns, and the plan for reading it in segments."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
@@ -12,10 +13,13 @@ from lexpack.runtime.buffers import Array, number_array
 from lexpack.sources.chunks import Chunk, TextFile
 from lexpack.sources.reading import Reading
 from lexpack.sources.source import ClassList, Origin, RequestKind
+from lexpack.storage.files import is_packed
 from lexpack.storage.lines import RowEnd
 from lexpack.storage.paths import Location
+from lexpack.storage.urls import Url
 
 SAMPLE_ROWS = 200
+_USUAL_COMPRESSION = 4
 
 
 class Address(NamedTuple):
@@ -143,6 +147,17 @@ class Segment(Protocol):
 Segmenter = Callable[[Plan, int], Iterator[Segment]]
 
 
+class Packed(ABC):
+    """A `Segmenter` that has to read a table to divide it. A worker can do that for a part."""
+
+    @abstractmethod
+    def streams(self, plan: Plan, size: int) -> Iterable[tuple[Segmenter, int]]:
+        """Yield the parts that can be read alone, each picklable and with its unpacked size."""
+
+    def __call__(self, plan: Plan, size: int) -> Iterator[Segment]:
+        return (each for part, _ in self.streams(plan, size) for each in part(plan, size))
+
+
 @dataclass(frozen=True)
 class Table:
     """A file, folder or object in memory whose first rows have been looked at.
@@ -205,13 +220,35 @@ class _ChunkSegment:
         return self.parser(self.chunk, plan)
 
 
+@dataclass(frozen=True)
+class _Chunks:
+    file: TextFile
+    start: int
+    parser: Parser
+    row_end: RowEnd | None
+
+    def __call__(self, plan: Plan, size: int) -> Iterator[Segment]:
+        chunks = self.file.chunks(self.start, size, self.row_end)
+        return (_ChunkSegment(each, self.parser) for each in chunks)
+
+
+@dataclass(frozen=True)
+class _WholeFile(Packed):
+    chunks: _Chunks
+
+    def streams(self, plan: Plan, size: int) -> Iterable[tuple[Segmenter, int]]:
+        path = self.chunks.file.path
+        return [(self.chunks, path.stat().st_size * (_USUAL_COMPRESSION if is_packed(path) else 1))]
+
+
 def chunk_segments(
     file: TextFile, start: int, parser: Parser, row_end: RowEnd | None = None
 ) -> Segmenter:
     """Return the `segments` of a table that is a text file from `start` on."""
-    return lambda plan, size: (
-        _ChunkSegment(each, parser) for each in file.chunks(start, size, row_end)
-    )
+    chunks = _Chunks(file, start, parser, row_end)
+    # `row_end` has to see every byte, which is cheap only on a local disk.
+    is_cheap = file.is_plain and not (row_end and isinstance(file.path, Url))
+    return chunks if is_cheap else _WholeFile(chunks)
 
 
 def rows_per_segment(sample: Sequence[Sequence[Any]], size: int) -> int:

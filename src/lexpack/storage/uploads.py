@@ -76,22 +76,20 @@ def sweep(root: Url, ended: Collection[str]) -> None:
         ended: the tags of writers that are known to do nothing more.
     """
 
-    def is_abandoned(folder: Url) -> bool:
-        if any(tag in folder.name for tag in ended):
-            return True
-        times = [each.stat().st_mtime for each in folder.iterdir()]
-        return bool(times) and 0 < max(times) < time.time() - ABANDONED_AFTER_SECONDS
+    def has_ended(folder: Url) -> bool:
+        return any(tag in folder.name for tag in ended)
 
     # The order of the questions matters. A listing is written after its folder's manifest, and
     # the root is read last, so a version that is published meanwhile is either spared or current.
     finished = []
     for folder in filter(Url.is_dir, root.iterdir()):
-        if folder.name.startswith(DRAFT_PREFIX) and is_abandoned(folder):
+        if folder.name.startswith(DRAFT_PREFIX) and (has_ended(folder) or _is_silent(folder)):
             with suppress(FileNotFoundError):
                 folder.remove_tree()
-        elif DATA_FOLDER.fullmatch(folder.name) and (folder / LISTING).exists():
-            was_published = not (folder / MANIFEST).exists()
-            if was_published or is_abandoned(folder):
+        elif DATA_FOLDER.fullmatch(folder.name):
+            is_listed = (folder / LISTING).exists()
+            was_published = is_listed and not (folder / MANIFEST).exists()
+            if was_published or has_ended(folder) or (is_listed and _is_silent(folder)):
                 finished.append((folder, was_published))
     try:
         current = current_folder(root)
@@ -103,9 +101,18 @@ def sweep(root: Url, ended: Collection[str]) -> None:
                 _remove_version(folder)
 
 
+def _is_silent(folder: Url) -> bool:
+    newest = max((each.stat().st_mtime for each in folder.iterdir()), default=0)
+    return 0 < newest < time.time() - ABANDONED_AFTER_SECONDS
+
+
 def _remove_version(folder: Url) -> None:
-    own = {MANIFEST, *listed_names((folder / LISTING).read_bytes())}
-    transfer(Url.unlink, [each for each in folder.iterdir() if each.name in own])
-    (folder / LISTING).unlink()
+    """Delete the listing last, so that another writer can finish what this one began."""
+    found = {each.name: each for each in folder.iterdir()}
+    listing = found.get(LISTING)
+    own = {MANIFEST, *listed_names(listing.read_bytes() if listing else b"")}
+    transfer(Url.unlink, [each for name, each in found.items() if name in own])
+    if listing:
+        listing.unlink()
     if not any(folder.iterdir()):
         folder.remove_tree()

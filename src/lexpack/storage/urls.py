@@ -64,11 +64,11 @@ class Url:
         scheme, user, host, path, query = _PARTS.findall(given)[0]
         scheme = scheme.lower()
         # A slash or a question mark in a password would make the rest of it pass for a path.
-        has_lost_password = ":" in user + host and "@" in path + query.partition("=")[0]
+        has_lost_password = ":" in user + host and "@" in path + query
         if has_lost_password or not re.fullmatch(r"[\w.-]*(:\d+)?", host):
             raise InputError(
                 f"This {scheme}:// URL cannot be read. Write it as {scheme}://BUCKET/PATH. In a "
-                "key or a password, write / as %2F and ? as %3F; in a path, write @ as %40."
+                "key or a password, write / as %2F and ? as %3F; after the bucket, write @ as %40."
             )
         if scheme.startswith("abfs") and user and ":" not in user:
             user, host = "", f"{user}@{host}"  # Azure puts the container's name there.

@@ -2,9 +2,10 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +16,23 @@ from lexpack.runtime.buffers import string_bytes
 from lexpack.sources.reading import Reading
 from lexpack.sources.scanner import is_utf8
 from lexpack.sources.source import ClassList, Origin
-from lexpack.sources.table import SAMPLE_ROWS, Cells, Numbered, Plan, Segment, Table
+from lexpack.sources.table import (
+    SAMPLE_ROWS,
+    Cells,
+    Numbered,
+    Packed,
+    Plan,
+    Segment,
+    Segmenter,
+    Table,
+)
 from lexpack.sources.values import compute
 from lexpack.storage.files import is_packed, open_binary
 from lexpack.storage.paths import Location
 from lexpack.storage.urls import Url
+
+_REQUEST_BYTES = 2**21
+_MOST_PARTS = 256
 
 
 @dataclass(frozen=True)
@@ -66,35 +79,46 @@ def batches_table(
     schema: pa.Schema,
     batches: Callable[[], Iterable[pa.RecordBatch]],
     first_row: int,
-    narrowed: Callable[[Sequence[int], int], Iterable[pa.RecordBatch]] | None = None,
 ) -> Table:
-    """Look at record batches. `narrowed` reads only some columns, about so many rows at a time."""
+    """Look at record batches."""
     first = next((batch for batch in batches() if len(batch)), None)
     if first is None:
         return Table(name, layout, reading, schema.names, [], lambda plan, size: iter(()))
 
     classes = _classes(schema, name)
 
-    def prepared(positions: Iterable[int], batch: pa.RecordBatch) -> dict[int, pa.Array]:
-        pairs = zip(positions, batch.columns, strict=True)
-        return {at: _unless_hidden(each) if at in classes else each for at, each in pairs}
-
     def segments(plan: Plan, size: int) -> Iterator[Segment]:
-        row = first_row
-        step = max(size * len(first) // max(first.select(plan.columns).nbytes, 1), 1)
         selected = (batch.select(plan.columns) for batch in batches())
-        for batch in narrowed(plan.columns, step) if narrowed else selected:
-            count = max(round(batch.nbytes / size), 1)
-            rows = max(-(-len(batch) // count), 1)
-            for start in range(0, len(batch), rows):
-                columns = prepared(plan.columns, batch.slice(start, rows))
-                yield _ArraysSegment(
-                    columns, Numbered(f"{name}, row", row + start), batch.nbytes // count
-                )
-            row += len(batch)
+        return _segments(selected, Numbered(f"{name}, row", first_row), classes, plan, size)
 
-    sample = list(map(_sample, prepared(range(len(schema)), first[:SAMPLE_ROWS]).values()))
+    columns = _prepared(range(len(schema)), first[:SAMPLE_ROWS], classes)
+    sample = list(map(_sample, columns.values()))
     return Table(name, layout, reading, schema.names, sample, segments, classes=classes)
+
+
+def _segments(
+    batches: Iterable[pa.RecordBatch],
+    origin: Numbered,
+    classes: Container[int],
+    plan: Plan,
+    size: int,
+) -> Iterator[Segment]:
+    """Divide batches of the planned columns."""
+    row = origin.first
+    for batch in batches:
+        count = max(round(batch.nbytes / size), 1)
+        rows = max(-(-len(batch) // count), 1)
+        for start in range(0, len(batch), rows):
+            columns = _prepared(plan.columns, batch.slice(start, rows), classes)
+            yield _ArraysSegment(columns, replace(origin, first=row + start), batch.nbytes // count)
+        row += len(batch)
+
+
+def _prepared(
+    positions: Iterable[int], batch: pa.RecordBatch, classes: Container[int]
+) -> dict[int, pa.Array]:
+    pairs = zip(positions, batch.columns, strict=True)
+    return {at: _unless_hidden(each) if at in classes else each for at, each in pairs}
 
 
 def _sample(column: pa.Array) -> list[Any]:
@@ -146,20 +170,69 @@ def _opened(path: Location, layout: str) -> Iterator[pa.NativeFile]:
         raise InputError(f"{path} cannot be read as {layout}: {error}") from None
 
 
-def open_parquet(path: Location) -> Table:
+@contextmanager
+def _parquet(path: Location) -> Iterator[Any]:
     from pyarrow import parquet
 
-    def read(
-        columns: Sequence[int] | None = None, rows: int = SAMPLE_ROWS
-    ) -> Iterator[pa.RecordBatch]:
-        names = None if columns is None else [schema.names[at] for at in columns]
-        with _opened(path, "Parquet") as file:
-            reader = parquet.ParquetFile(file, pre_buffer=False)
-            yield from reader.iter_batches(rows, columns=names, use_threads=False)
-
+    # Without a buffer, a whole column of a row group is read at once. That is free only in a map.
+    buffer_size = _REQUEST_BYTES if isinstance(path, Url) else 0
     with _opened(path, "Parquet") as file:
-        schema = parquet.ParquetFile(file).schema_arrow
-    return batches_table(str(path), "Parquet", {"format": "parquet"}, schema, read, 1, read)
+        yield parquet.ParquetFile(file, pre_buffer=False, buffer_size=buffer_size)
+
+
+@dataclass(frozen=True)
+class _RowGroups:
+    """Some row groups of a Parquet file, which are read `step` rows at a time."""
+
+    path: Location
+    groups: range
+    first_row: int
+    step: int
+    names: Sequence[str]
+    classes: Container[int]
+
+    def __call__(self, plan: Plan, size: int) -> Iterator[Segment]:
+        with _parquet(self.path) as reader:
+            batches = reader.iter_batches(self.step, self.groups, self.names, use_threads=False)
+            origin = Numbered(f"{self.path}, row", self.first_row)
+            yield from _segments(batches, origin, self.classes, plan, size)
+
+
+@dataclass(frozen=True)
+class _Parquet(Packed):
+    """Divides a Parquet file between its row groups. `counts` are their numbers of rows."""
+
+    path: Location
+    counts: Sequence[int]
+    first: pa.RecordBatch
+    classes: Container[int]
+
+    def streams(self, plan: Plan, size: int) -> Iterable[tuple[Segmenter, int]]:
+        sample = self.first.select(plan.columns)
+        row_bytes, names = max(sample.nbytes / len(sample), 1), sample.schema.names
+        # Each part reads the file's footer again, which grows with the number of row groups.
+        least = max(size / row_bytes, sum(self.counts) / _MOST_PARTS)
+        start, rows, first_row = 0, 0, 1
+        for stop, count in enumerate(self.counts, 1):
+            rows += count
+            if rows >= least or (rows and stop == len(self.counts)):
+                step = -(-rows // max(round(rows * row_bytes / size), 1))
+                groups = _RowGroups(
+                    self.path, range(start, stop), first_row, step, names, self.classes
+                )
+                yield groups, int(rows * row_bytes)
+                start, rows, first_row = stop, 0, first_row + rows
+
+
+def open_parquet(path: Location) -> Table:
+    with _parquet(path) as reader:
+        schema, groups = reader.schema_arrow, range(reader.num_row_groups)
+        counts = [reader.metadata.row_group(at).num_rows for at in groups]
+        first = list(islice(filter(len, reader.iter_batches(SAMPLE_ROWS, use_threads=False)), 1))
+    table = batches_table(str(path), "Parquet", {"format": "parquet"}, schema, lambda: first, 1)
+    if not first:
+        return table
+    return replace(table, segments=_Parquet(path, counts, first[0], frozenset(table.classes)))
 
 
 def open_arrow(path: Location) -> Table:
