@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 TOKENIZERS_1 := $(VENV)/tokenizers-1
 SAMPLE := src/lexpack/sample
 
-.PHONY: demo test lint test-tokenizers-1 bench
+.PHONY: demo test test-s3 lint test-tokenizers-1 bench
 
 demo: $(VENV)/.installed
 	$(BIN)/lexpack build $(SAMPLE)/headlines out/demo/data --lowercase --overwrite
@@ -17,6 +17,10 @@ demo: $(VENV)/.installed
 
 test: $(VENV)/.installed-dev
 	$(BIN)/python -m pytest
+
+# The same, beside a local S3 server that the tests of object storage need. It needs micromamba.
+test-s3: $(VENV)/.installed-dev
+	.ci/with-s3 $(VENV)/seaweedfs $(BIN)/python -m pytest $(ARGS)
 
 test-tokenizers-1: $(VENV)/.installed-dev $(TOKENIZERS_1)
 	PYTHONPATH=$(TOKENIZERS_1) $(BIN)/python -m pytest tests/encoding/test_pretrained.py

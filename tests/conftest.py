@@ -32,6 +32,7 @@ SIZES = {
     "thread_block": "dataset.workers.THREAD_BLOCK_BYTES",
     "process_block": "dataset.workers.PROCESS_BLOCK_BYTES",
     "held_ids": "dataset.passes.HELD_BYTES",
+    "sent_counts": "dataset.tasks.SENT_BYTES",
     "least_shard": "dataset.passes.LEAST_SHARD_BYTES",
     "most_shard": "dataset.passes._MOST_SHARD_BYTES",
     "kept_rows": "sources.holdout._KEPT_BYTES",
