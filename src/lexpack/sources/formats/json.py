@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -17,18 +18,22 @@ from lexpack.runtime.buffers import Array
 from lexpack.sources import names
 from lexpack.sources.chunks import Chunk, Head
 from lexpack.sources.formats.arrow import is_sound
-from lexpack.sources.formats.memory import keys_of, open_rows, record_cells
+from lexpack.sources.formats.json_arrays import item_chunks
+from lexpack.sources.formats.memory import keys_of, open_rows, record_cells, row_segments
 from lexpack.sources.reading import Hints, narrowed
 from lexpack.sources.scanner import find_fields
+from lexpack.sources.source import Origin
 from lexpack.sources.table import (
     SAMPLE_ROWS,
     Cells,
     Kept,
     Numbered,
     Plan,
+    Segment,
     Table,
     chunk_segments,
     kept,
+    rows_per_segment,
 )
 from lexpack.sources.values import is_null, whole
 from lexpack.storage.lines import MAX_ROW_BYTES, too_long, undecodable
@@ -36,6 +41,7 @@ from lexpack.storage.lines import MAX_ROW_BYTES, too_long, undecodable
 _JSON_ERRORS = (ValueError, RecursionError)
 _DECODER = json.JSONDecoder(strict=False)  # A raw tab in a string is text.
 _SPACE = re.compile(r"[\s\ufeff]*")  # Joining files leaves their byte-order marks.
+_ARRAY_OF_OBJECTS = re.compile(rb"(?:\xef\xbb\xbf)?\s*\[(?=\s*\{)")
 
 
 def _values_in(line: str) -> list[Any]:
@@ -81,18 +87,31 @@ class _Objects:
 
     schema: pa.Schema
 
+    @classmethod
+    def like(cls, keys: Sequence[str], sample: Sequence[Sequence[Any]]) -> "_Objects":
+        return cls(pa.schema(list(zip(keys, map(_arrow_type, sample), strict=True))))
+
     def __call__(self, chunk: Chunk, plan: Plan) -> Cells:
         data = chunk.read().data
         bounds, _, lines = find_fields(data, "\n", 1)
         are_braced = (data[bounds[0]] == ord("{")) & (data[bounds[1] - 2] == ord("}"))
-        table = self._with_arrow(data, plan) if len(lines) and are_braced.all() else None
-        if table is None or len(table) != len(lines):
-            return self._with_python(chunk, plan, data.tobytes().decode().split("\n"), lines)
-        origin, keys = kept(chunk.lines(), lines), self.schema.names
+        if len(lines) and are_braced.all():
+            cells = self.cells(data, bounds[0], bounds[1] - 1, kept(chunk.lines(), lines), plan)
+            if cells is not None:
+                return cells
+        return self._with_python(chunk, plan, data.tobytes().decode().split("\n"), lines)
+
+    def cells(
+        self, data: Array, starts: Array, stops: Array, origin: Origin, plan: Plan
+    ) -> Cells | None:
+        """Parse objects that have only spaces between them, or return None if Python has to."""
+        table, keys = self._with_arrow(data, plan), self.schema.names
+        if table is None or len(table) != len(starts):
+            return None
         for key in table.schema.names:
             if plan.check_key and key not in keys and table[key].null_count < len(table):
                 row = int(is_null(whole(table[key])).argmin())
-                value = _objects_in(data[bounds[0, row] : bounds[1, row] - 1].tobytes().decode())
+                value = _objects_in(data[starts[row] : stops[row]].tobytes().decode())
                 plan.check_key(origin, row, key, value[0][key])
         return Cells({at: whole(table[keys[at]]) for at in plan.columns}, origin)
 
@@ -139,14 +158,13 @@ def _open_lines(head: Head, hints: Hints) -> Table:
     keys, unseen = keys_of(records, hints)
     keys = [key for key in keys if key.isprintable()]
     sample = [[each.get(key) for each in records] for key in keys]
-    schema = pa.schema(list(zip(keys, map(_arrow_type, sample), strict=True)))
     return Table(
         str(head.file.path),
         "JSON Lines",
         {"format": "jsonl"},
         keys,
         sample,
-        chunk_segments(head.file, 0, _Objects(schema)),
+        chunk_segments(head.file, 0, _Objects.like(keys, sample)),
         head.file.size_from(0),
         unseen=unseen,
     )
@@ -222,9 +240,11 @@ class _Reader:
 
     def fault(self, message: str, offset: int = 0) -> InputError:
         line = self._line + self._text.count("\n", 0, self._position + max(offset, 0))
-        return InputError(
-            f"{self._path}, line {line}: this is not valid JSON ({message}). Correct it."
-        )
+        return _invalid(self._path, line, message)
+
+
+def _invalid(name: object, line: int, message: str) -> InputError:
+    return InputError(f"{name}, line {line}: this is not valid JSON ({message}). Correct it.")
 
 
 @dataclass(frozen=True)
@@ -244,6 +264,58 @@ class _Items:
                 yield from _as_rows(reader.items())
                 if not reader.skip(",") and reader.peek() != "]":
                     raise reader.fault("a comma or ] is missing")
+
+
+@dataclass(frozen=True)
+class _ArraySegment:
+    """Some objects of an array. `ends` has the place of the comma or bracket after each."""
+
+    chunk: Chunk
+    ends: Array
+    origin: Origin
+    objects: _Objects
+
+    @property
+    def size(self) -> int:
+        return self.chunk.size
+
+    def parse(self, plan: Plan) -> Cells:
+        data = self.chunk.read().data
+        if len(data) == self.size:  # Otherwise a byte-order mark was taken out, and the ends moved.
+            lines, starts = data.copy(), np.append(0, self.ends[:-1] + 1)
+            lines[self.ends] = ord("\n")
+            cells = self.objects.cells(lines, starts, self.ends, self.origin, plan)
+            if cells is not None:
+                return cells
+        text = f"[{data[:-1].tobytes().decode()}]"
+        try:
+            records = _DECODER.decode(text)
+        except _JSON_ERRORS as error:
+            line = self.chunk.first_line() + text.count("\n", 0, getattr(error, "pos", 0))
+            raise _invalid(self.chunk.file.path, line, getattr(error, "msg", "too deep")) from None
+        return record_cells(records, self.objects.schema.names, plan, self.origin)
+
+
+def _open_array(items: _Items, origin: Numbered, hints: Hints) -> Table:
+    """Look at a file of JSON values. If it is an array of objects, workers parse it."""
+    table = open_rows(items, str(items.head.file.path), "JSON", {"format": "json"}, origin, hints)
+    keys, opening = table.header or (), _ARRAY_OF_OBJECTS.match(items.head.data)
+    if items.are_arrays_rows or not opening or not keys or not all(map(str.isprintable, keys)):
+        return table
+    objects, sample = _Objects.like(keys, table.sample), table.sample
+
+    def segments(plan: Plan, size: int) -> Iterator[Segment]:
+        done = 0
+        for found in item_chunks(items.head.file, opening.end(), size):
+            where = replace(origin, first=origin.first + done)
+            if found:
+                yield _ArraySegment(*found, where, objects)
+                done += len(found[1])
+            else:  # The general reader takes the rest, or says what is wrong with it.
+                rest, step = islice(items, done, None), rows_per_segment(sample, size)
+                yield from row_segments(rest, keys, next(iter(items)), where, plan, size, step)
+
+    return replace(table, segments=segments)
 
 
 def _as_rows(items: Iterable[Any]) -> list[Any]:
@@ -334,4 +406,4 @@ def open_json(head: Head) -> dict[str | None, Callable[[Hints], Table]]:
             }
     first = _values_in(lines[0]) if len(lines) > 1 else []
     are_arrays_rows = bool(first) and isinstance(first[0], list) and str in map(type, first[0])
-    return {None: opener(_Items(head, are_arrays_rows), f"{name}, item")}
+    return {None: partial(_open_array, _Items(head, are_arrays_rows), Numbered(f"{name}, item", 1))}

@@ -163,26 +163,34 @@ def open_rows(
         has_own_names = header is not None and not hasattr(model, "_fields")
 
     def segments(plan: Plan, size: int) -> Iterator[Segment]:
-        rows, start, step = (
-            all_rows.read(plan.is_preview),
-            origin.first,
-            rows_per_segment(sample, size),
-        )
-        while part := list(islice(rows, step)):
-            where = Numbered(origin.prefix, start)
-            _check_forms(part, keys, model, where)
-            if isinstance(model, Mapping):
-                cells = record_cells(part, keys, plan, where)
-            else:
-                cells = Cells({at: _column(part, keys[at]) for at in plan.columns}, where)
-            yield ReadySegment(cells, max(size * len(part) // step, 1))
-            start += len(part)
+        rows, step = all_rows.read(plan.is_preview), rows_per_segment(sample, size)
+        yield from row_segments(rows, keys, model, origin, plan, size, step)
 
     _check_forms(first, keys, model, origin)
     sample = [_as_lists(_column(first, key)) for key in keys]
     return Table(
         name, layout, reading, header, sample, segments, has_own_names=has_own_names, unseen=unseen
     )
+
+
+def row_segments(
+    rows: Iterator[Any],
+    keys: Sequence[Any],
+    model: Any,
+    origin: Numbered,
+    plan: Plan,
+    size: int,
+    step: int,
+) -> Iterator[Segment]:
+    """Yield `step` rows at a time, which are about `size` bytes. Each must be like `model`."""
+    while part := list(islice(rows, step)):
+        _check_forms(part, keys, model, origin)
+        if isinstance(model, Mapping):
+            cells = record_cells(part, keys, plan, origin)
+        else:
+            cells = Cells({at: _column(part, keys[at]) for at in plan.columns}, origin)
+        yield ReadySegment(cells, max(size * len(part) // step, 1))
+        origin = Numbered(origin.prefix, origin.first + len(part))
 
 
 def keys_of(records: Sequence[Mapping[Any, Any]], hints: Hints) -> tuple[list[Any], list[str]]:
