@@ -95,3 +95,10 @@ def test_format_1_opens_from_a_store(store, content):
     assert content(lexpack.load(store.upload(dataset, "data"))) == content(lexpack.load(dataset))
     remote, local = map(lexpack.Classifier.load, (store.upload(model, "model"), model))
     assert remote.rank(["a good film"]) == local.rank(["a good film"])
+
+
+def test_opening_a_local_folder_imports_no_client_and_no_lock():
+    code = "import sys, lexpack; lexpack.load(sys.argv[1]); print(*sys.modules)"
+    command = [sys.executable, "-c", code, FIXTURES / "format-1/from-csv"]
+    loaded = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
+    assert not {"pyarrow.fs", "filelock"}.intersection(loaded)

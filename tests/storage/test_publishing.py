@@ -11,6 +11,7 @@ from lexpack import ConflictError, DamagedError
 from lexpack.errors import StoreError
 from lexpack.sample import SAMPLE
 from lexpack.storage import uploads
+from lexpack.storage.manifest import Stored
 from lexpack.storage.urls import Url
 
 KILLED = """
@@ -157,6 +158,38 @@ def test_two_writers_of_the_same_build_share_it(store, overtaking, content):
     overtaking(lambda: results.append(lexpack.build(SAMPLE, url)))
     assert content(lexpack.build(SAMPLE, url)) == content(results[0])
     assert len(store.folders("out")) == 1
+
+
+def test_a_version_that_is_replaced_while_it_is_compared_is_no_fault(store, monkeypatch, machine):
+    lexpack.build(["old"], url := store.url("out"))
+    verify = Stored.verify
+
+    def replace_and_verify(stored):
+        monkeypatch.setattr(Stored, "verify", verify)
+        machine("other")
+        lexpack.build(["quick"], url, overwrite=True)
+        machine("cache")
+        verify(stored)
+
+    monkeypatch.setattr(Stored, "verify", replace_and_verify)
+    lexpack.build(["slow"], url, overwrite=True)
+    assert words(url) == ["slow"]
+
+
+def test_a_checkpoint_stays_in_the_cache_until_its_model_is_published(store, tmp_path, monkeypatch):
+    def refuse(*arguments):
+        raise StoreError("no answer")
+
+    def train():
+        return lexpack.Classifier.train(SAMPLE, store.url("out"), model="textcnn", epochs=1)
+
+    monkeypatch.setattr("lexpack.models.neural.trainer._MOST_SECONDS_BETWEEN_CHECKPOINTS", 0)
+    with monkeypatch.context() as patch, pytest.raises(StoreError):
+        patch.setattr(uploads, "upload", refuse)
+        train()
+    assert list(tmp_path.glob("cache/**/checkpoint-*"))
+    assert train().labels == lexpack.Classifier.load(store.url("out")).labels
+    assert not list(tmp_path.glob("cache/**/checkpoint-*"))
 
 
 def test_a_damaged_object_is_found_though_the_cache_is_sound(store):

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
-from lexpack.errors import InputError
+from lexpack.errors import InputError, LexpackError
 from lexpack.options import Option, declared
 from lexpack.storage.paths import Location, located
 
@@ -50,8 +50,8 @@ def path(typed: str) -> Location:
     """Parse a path or a URL. Typer's own `Path` would turn `s3://bucket` into `s3:/bucket`."""
     try:
         return located(typed)
-    except InputError as error:  # Typer would show the URL, with any password.
-        raise typer.BadParameter(str(error)) from None
+    except InputError as error:  # For a ValueError, Typer shows the URL with any password.
+        raise LexpackError(str(error)) from None
 
 
 def as_source(typed: list[str]) -> str | list[Location]:

@@ -15,7 +15,7 @@ from lexpack.dataset.passes import Passes, ShardsBySplit
 from lexpack.dataset.recipe import Recipe, make_recipe
 from lexpack.dataset.workers import Workers, workers_for
 from lexpack.encoding.stored import FIELDS_FILE, read_fields
-from lexpack.errors import ConflictError, DamagedError, option
+from lexpack.errors import ConflictError, DamagedError, StoreError, option
 from lexpack.options import ROW_CHOICES, BuildOptions, StrPath, documenting
 from lexpack.runtime.progress import log
 from lexpack.runtime.threads import threads
@@ -167,14 +167,24 @@ def _earlier(root: Location, origin: Mapping[str, Any], overwrite: bool) -> Stor
             changes = setting_changes(stored.content["settings"], origin["settings"])
             changes += source_changes(stored.content["sources"], origin["sources"])
         if not changes:
-            stored.verify()
-            return stored
+            return _verified(stored) or _earlier(root, origin, overwrite)
     except DamagedError as error:
         if not overwrite:
             raise DamagedError(f"{error} To replace it, use {option('overwrite')}.") from error
     if overwrite:
         return None
     raise _conflict(root, changes)
+
+
+def _verified(stored: Stored) -> Stored | None:
+    """Check every file. Return None if another machine has replaced them meanwhile."""
+    try:
+        stored.verify()
+    except StoreError:
+        if stored.is_replaced():
+            return None
+        raise
+    return stored
 
 
 def _is_reusable(earlier: Stored, recipe: Recipe) -> bool:

@@ -11,7 +11,6 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import xxhash
-from filelock import FileLock
 
 from lexpack.errors import StoreError
 from lexpack.storage.files import copy
@@ -47,6 +46,8 @@ def filling(version: Path) -> Iterator[None]:
 
     A process that has mapped one of those goes on reading it.
     """
+    from filelock import FileLock  # It is slow to import, and opening a local folder needs no lock.
+
     with FileLock(version.parent / ".fetch.lock"):
         for other in version.parent.glob("data-*"):
             if other != version:

@@ -139,7 +139,7 @@ class _StoreDraft(Draft):
         return super().preview(content, files)
 
     def close(self) -> None:
-        """An empty draft folder stays as a marker until the store has been cleared of its files."""
+        """Keep each draft's folder, empty, as a marker until its objects have been deleted."""
         self._make_room()
         try:
             uploads.sweep(self._root, [e.name.removeprefix(DRAFT_PREFIX) for e in self._markers])
@@ -153,7 +153,7 @@ class _StoreDraft(Draft):
         for draft in list(self._home.glob(f"{DRAFT_PREFIX}*")):
             _remove(draft)
             if not draft.name.endswith("-scratch"):
-                draft.mkdir()
+                draft.mkdir(exist_ok=True)
 
     def _publish(self, manifest: Manifest) -> Stored:
         local = [entry.name for entry in manifest.files if entry.name not in self._objects]

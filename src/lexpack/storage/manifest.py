@@ -173,6 +173,10 @@ class Stored:
         """A checksum of every file: two versions with the same one hold the same data."""
         return json_checksum({name: entry.checksum for name, entry in self.files.items()})
 
+    def is_replaced(self) -> bool:
+        """Tell whether another version has become current."""
+        return read_manifest(self.root).folder != self.manifest.folder
+
     def fetch(self, names: Iterable[str]) -> None:
         """Map those of some files that are not mapped yet, through the cache."""
         wanted, folder = [name for name in names if name not in self._buffers], self._folder
@@ -263,7 +267,7 @@ class Stored:
         try:
             yield
         except FileNotFoundError:
-            if isinstance(self.root, Url) and read_manifest(self.root).folder != self._folder.name:
+            if isinstance(self.root, Url) and self.is_replaced():
                 raise StoreError(
                     f"{self.root} was replaced before {name} had been fetched. Load it again."
                 ) from None

@@ -29,6 +29,7 @@ _PUBLIC_PARAMETER = re.compile(
     r"|retry_limit_seconds|\w+_storage_authority|enable_tls|credential_kind)=(?!.*(@|%40)).*"
 )
 _REQUEST_BYTES = 2**20
+_MOST_UNSENT_BYTES = 2**24
 _MOST_SINGLE_REQUESTS = 8
 
 
@@ -312,6 +313,9 @@ class _Object(io.RawIOBase):
     def write(self, content: Any) -> int:
         with self._url._reporting():
             count: int = self._file.write(content)
+            # Arrow sends in the background, and would hold any amount that is not sent yet.
+            if self._position % _MOST_UNSENT_BYTES + count >= _MOST_UNSENT_BYTES:
+                self._file.flush()
         self._position += count
         return count
 
