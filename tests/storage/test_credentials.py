@@ -87,5 +87,6 @@ def test_a_refusal_is_not_taken_for_an_empty_folder(store, only_in_urls):
 
 
 def test_other_files_must_be_local(store, only_in_urls, cli):
-    run = cli("build", SAMPLE, store.url("out"), "--stop-words", store.url("a", only_in_urls))
-    assert "only sources, datasets and models" in run.err and is_clean(run)
+    for flag in ("--stop-words", "--config"):
+        run = cli("build", SAMPLE, store.url("out"), flag, store.url("a", only_in_urls))
+        assert "only sources, datasets and models" in run.err and is_clean(run)

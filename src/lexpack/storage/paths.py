@@ -3,7 +3,7 @@
 import os
 import re
 from pathlib import Path
-from typing import TypeAlias
+from typing import TypeAlias, cast
 from urllib.parse import unquote
 
 from lexpack.errors import InputError, quote
@@ -50,12 +50,13 @@ def located(given: str | os.PathLike[str]) -> Location:
 
 def local_path(given: str | os.PathLike[str]) -> Path:
     """Do as `located` does, for a file that must be on this machine."""
-    if isinstance(path := located(given), Url):
+    text = os.fspath(given) if isinstance(given, str | os.PathLike) else ""
+    if (url := _URL.match(text)) and not _FILE_URL.match(text):
         raise InputError(
-            f"{path.store.partition(':')[0]}://... is a URL, and only sources, datasets and models "
-            "can be in an object store. Give a path on this machine."
+            f"{url[1]}://... is a URL, and only sources, datasets and models can be in an object "
+            "store. Give a path on this machine."
         )
-    return path
+    return cast(Path, located(given))
 
 
 def descriptor_of(path: Path) -> int | None:
