@@ -6,7 +6,14 @@ Each name is imported when first used, so `import lexpack` loads no heavy librar
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from lexpack.errors import ConflictError, DamagedError, InputError, LexpackError, MissingExtraError
+from lexpack.errors import (
+    ConflictError,
+    DamagedError,
+    InputError,
+    LexpackError,
+    MissingExtraError,
+    StoreError,
+)
 
 if TYPE_CHECKING:
     from lexpack.batching.batches import Batches
@@ -44,6 +51,7 @@ __all__ = [
     "LexpackError",
     "MissingExtraError",
     "MultiLabel",
+    "StoreError",
     "Tags",
     "Text",
     "Vectors",

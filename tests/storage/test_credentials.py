@@ -37,7 +37,8 @@ def test_the_commands_take_urls_and_do_not_print_them(store, only_in_urls, cli, 
         store.url(name, only_in_urls)
         for name in ("in", "data", "model", "in/dev.txt", "in/train.txt")
     )
-    (texts := tmp_path / "texts.txt").write_text("a text\n")
+    store.put("texts.txt", b"a text\n")
+    texts = store.url("texts.txt", only_in_urls)
     runs = [
         cli("build", source, data, "--json"),
         cli("build", train, dev, store.url("two", only_in_urls)),
@@ -50,6 +51,8 @@ def test_the_commands_take_urls_and_do_not_print_them(store, only_in_urls, cli, 
         cli("info", model, "--json"),
         cli("evaluate", model, source),
         cli("predict", model, texts),
+        cli("predict", model, dev, "--out", tmp_path / "answers.csv"),
+        cli("build", dev, tmp_path / "dev", "--vocab", data),
         cli("audit", source, "--out", tmp_path / "suspects.csv"),
     ]
     assert [run.err for run in runs if run.code] == []

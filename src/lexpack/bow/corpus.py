@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
@@ -19,7 +18,7 @@ from lexpack.runtime.progress import log
 from lexpack.runtime.threads import in_parallel
 from lexpack.storage.drafts import publishing
 from lexpack.storage.manifest import Stored
-from lexpack.storage.paths import local_path
+from lexpack.storage.paths import Location, local_path
 from lexpack.vocab.lexicon import Lexicon
 
 if TYPE_CHECKING:
@@ -176,7 +175,7 @@ class BowCorpus(Sequence[Document]):
         return self.matrix.dtype
 
     @property
-    def path(self) -> Path | None:
+    def path(self) -> Location | None:
         """The folder of a stored matrix."""
         return stored.root if (stored := self.matrix.shards.stored) else None
 

@@ -10,17 +10,18 @@ import typer
 
 import lexpack
 from lexpack.cli.models import DeviceOption, ModelArgument
-from lexpack.cli.options import as_column, with_options
+from lexpack.cli.options import as_column, place_argument, with_options
 from lexpack.cli.terminal import JsonFlag, OverwriteFlag, note, printable
 from lexpack.errors import InputError
 from lexpack.options import LayoutOptions
+from lexpack.storage.paths import Location
 
 
 @with_options(LayoutOptions)
 def predict(
     model: ModelArgument,
     file: Annotated[
-        Path | None, typer.Argument(help="A table, or one text a line. By default, standard input.")
+        Any, place_argument("A table, or one text a line. By default, standard input.")
     ] = None,
     out: Annotated[
         Path | None,
@@ -74,7 +75,7 @@ def predict(
         print("\n".join(lines), flush=True)
 
 
-def _source(file: Path | None) -> Any:
+def _source(file: Location | None) -> Any:
     if file is not None and str(file) != "-":
         return file
     if sys.stdin is None:

@@ -29,12 +29,12 @@ from lexpack.sources.splits import open_source, replayed_encoding
 from lexpack.sources.table import Numbered
 from lexpack.storage.files import open_binary
 from lexpack.storage.lines import PART_BYTES, codec_name, numbered_lines, utf8_parts
-from lexpack.storage.paths import local_path
+from lexpack.storage.paths import Location, located
 
 _BLOCK_BYTES = 2**20
 
 
-def is_table(path: Path, encoder: Encoder, options: Mapping[str, Any]) -> bool:
+def is_table(path: Location, encoder: Encoder, options: Mapping[str, Any]) -> bool:
     """Tell whether the options, a file's name or its likeness to training data show columns."""
     if options.keys() - {"encoding"}:
         return options.get("format") != "lines" or bool(options.get("header"))
@@ -43,7 +43,7 @@ def is_table(path: Path, encoder: Encoder, options: Mapping[str, Any]) -> bool:
     return suffix_of(path) in TABLE_SUFFIXES or _is_as_trained(path, replay_of(encoder), options)
 
 
-def _is_as_trained(path: Path, replay: Replay, options: Mapping[str, Any]) -> bool:
+def _is_as_trained(path: Location, replay: Replay, options: Mapping[str, Any]) -> bool:
     """Tell whether a file has a header that names its text, or has the model's labels."""
     before = for_table(replay.reading, "train")
     settings: dict[str, Any] = {"replay": replay, "tags": False, "split_column": False, **options}
@@ -61,7 +61,7 @@ def _is_as_trained(path: Path, replay: Replay, options: Mapping[str, Any]) -> bo
     return False
 
 
-def _starts_with_csv_header(path: Path, replay: Replay, encoding: str) -> bool:
+def _starts_with_csv_header(path: Location, replay: Replay, encoding: str) -> bool:
     """Recognise a first line such as `id,text`. Without labels, nothing else shows it is CSV."""
     first = "".join(read_head(TextFile(path, codec_name(encoding))).lines[:1]).strip()
     names, text = re.split("[,;]", first), for_table(replay.reading, "train").get("text")
@@ -99,7 +99,7 @@ class TextSource:
                     "Standard input is read as one text a line. Name the table's file."
                 )
             return
-        path = local_path(source) if isinstance(source, str | os.PathLike) else None
+        path = located(source) if isinstance(source, str | os.PathLike) else None
         is_file = path is not None and path.exists() and not path.is_dir()
         if path and is_file and not is_table(path, encoder, options):
             if not path.is_file():
@@ -136,8 +136,8 @@ class TextSource:
         elif hasattr(self._source, "read1"):
             yield from self._lines(self._source, "standard input")
         else:
-            with open_binary(local_path(self._source)) as stream:
-                yield from self._lines(stream, str(self._source))
+            with open_binary(path := located(self._source)) as stream:
+                yield from self._lines(stream, str(path))
 
     def _with_files(self, rows: Rows) -> Rows:
         """Name each row's file, if it is a document of its own."""

@@ -7,7 +7,7 @@ from typing import Any, Unpack
 from lexpack.errors import InputError, quote
 from lexpack.options import StrPath, VocabOptions
 from lexpack.runtime.progress import log
-from lexpack.storage.paths import local_path
+from lexpack.storage.paths import local_path, located
 from lexpack.vocab.lexicon import Lexicon
 from lexpack.vocab.namespaces import Namespaces, patterns_of
 
@@ -105,7 +105,7 @@ class Vocabulary(Namespaces):
         """
         from lexpack.vocab.formats.files import read
 
-        return Vocabulary(read(local_path(path), format, namespace, pad_token, unk_token))
+        return Vocabulary(read(located(path), format, namespace, pad_token, unk_token))
 
     def save(
         self, path: StrPath, format: str | None = None, *, namespace: str | None = None

@@ -11,6 +11,7 @@ from typing import IO
 from lexpack.errors import ConflictError, InputError, option, quote
 from lexpack.storage.files import open_archive, replacing
 from lexpack.storage.lines import decode, read_whole, split_lines
+from lexpack.storage.paths import Location
 from lexpack.vocab.formats.flat import join_lines, refuse_repeats, unwritable
 from lexpack.vocab.formats.native import parse_object
 from lexpack.vocab.lexicon import Lexicon
@@ -24,7 +25,7 @@ _RECORD = ".lexpack.json"
 Files = Mapping[str, Callable[[], IO[bytes]]]
 
 
-def read(path: Path, pad_token: str | None, unk_token: str | None) -> Namespaces:
+def read(path: Location, pad_token: str | None, unk_token: str | None) -> Namespaces:
     """Read a folder or an archive, or the `vocabulary` folder inside one."""
     if path.is_dir():
         path = path / "vocabulary" if (path / "vocabulary" / _PATTERNS).is_file() else path
@@ -40,12 +41,12 @@ def read(path: Path, pad_token: str | None, unk_token: str | None) -> Namespaces
         return _read_files(inside, path, pad_token, unk_token)
 
 
-def _open(path: Path) -> IO[bytes]:
+def _open(path: Location) -> IO[bytes]:
     return path.open("rb")
 
 
 def _read_files(
-    files: Files, path: Path, pad_token: str | None, unk_token: str | None
+    files: Files, path: Location, pad_token: str | None, unk_token: str | None
 ) -> Namespaces:
     def content(name: str) -> bytes:
         with files[name]() as file:

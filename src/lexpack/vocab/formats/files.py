@@ -10,6 +10,7 @@ from lexpack.runtime.progress import log
 from lexpack.storage.files import is_archive, open_binary, plain_name, replacing
 from lexpack.storage.lines import decode, read_whole, split_lines
 from lexpack.storage.manifest import Stored, stored_kind
+from lexpack.storage.paths import Location
 from lexpack.vocab.formats import allennlp, flat, native
 from lexpack.vocab.lexicon import Lexicon
 from lexpack.vocab.namespaces import namespaces_of, patterns_of
@@ -29,7 +30,7 @@ _TOKEN_AND_NUMBER = re.compile(r".+[\t ]-?[0-9][0-9.e-]*")
 
 
 def read(
-    path: Path, format: str | None, namespace: str, pad_token: str | None, unk_token: str | None
+    path: Location, format: str | None, namespace: str, pad_token: str | None, unk_token: str | None
 ) -> Lexicons:
     """Do the work of `Vocabulary.load`."""
     if format is not None:
@@ -61,11 +62,11 @@ def read(
     return {namespace: lexicon}
 
 
-def _by_name(path: Path) -> str | None:
+def _by_name(path: Location) -> str | None:
     return _ENDINGS.get(Path(plain_name(path)).suffix.lower())
 
 
-def _recognised(path: Path, content: bytes) -> str:
+def _recognised(path: Location, content: bytes) -> str:
     if native.OPENING.match(content):
         return "lexpack"
     if content.startswith(b"\x80"):
