@@ -23,7 +23,7 @@ test-s3: $(VENV)/.installed-dev
 	.ci/with-s3 $(VENV)/seaweedfs $(BIN)/python -m pytest $(ARGS)
 
 test-tokenizers-1: $(VENV)/.installed-dev $(TOKENIZERS_1)
-	PYTHONPATH=$(TOKENIZERS_1) $(BIN)/python -m pytest tests/encoding/test_pretrained.py
+	PYTHONPATH=$(TOKENIZERS_1) $(BIN)/python -m pytest tests/encoding/test_pretrained.py tests/encoding/test_subwords.py
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

@@ -21,16 +21,14 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=7)
     parser.add_argument("--work", type=Path, default=Path("out/benchmarks"), help="for workloads")
     parser.add_argument("--json", type=Path, help="also write the results here")
-    parser.add_argument(
-        "--tokenizers", help="a folder with the tokenizers to time WordPiece beside"
-    )
+    parser.add_argument("--tokenizers", help="a folder with the tokenizers to time subwords beside")
     arguments = parser.parse_args()
 
     arguments.work.mkdir(parents=True, exist_ok=True)
     results, path = [], list(sys.path)
     for name in arguments.only:
         # A spawned process inherits this. Other suites need the tokenizers that transformers pins.
-        is_replaced = name == "wordpiece" and arguments.tokenizers
+        is_replaced = name == "subwords" and arguments.tokenizers
         sys.path[:] = [arguments.tokenizers, *path] if is_replaced else path
         with (
             tempfile.TemporaryDirectory(dir=arguments.work) as scratch,

@@ -103,6 +103,12 @@ class LayoutOptions(TypedDict, total=False):
             "COLUMN",
         ),
     ]
+    pair: Annotated[
+        PerSplit[ColumnKeys],
+        Option(
+            "A second text's column, for an hf: tokenizer to pair with it.", list[str], "COLUMN"
+        ),
+    ]
 
 
 class ReadOptions(LayoutOptions, total=False):

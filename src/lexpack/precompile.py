@@ -7,7 +7,9 @@ To cover a new kernel, add a tokenizer to `_tokenizers`, or a function to `_JOBS
 a kernel that no job reaches. The `lexpack` logger names each compilation at the level DEBUG.
 """
 
+import base64
 import compileall
+import json
 import logging
 import tempfile
 from collections.abc import Callable, Iterator
@@ -18,6 +20,7 @@ from typing import Any
 import numpy as np
 
 import lexpack
+from lexpack.batching.padding import pad_by_length
 from lexpack.errors import LexpackError, MissingExtraError
 from lexpack.models.inputs import Inputs
 from lexpack.models.linear.format_1 import features_of_ids
@@ -33,7 +36,7 @@ Rows = list[tuple[str, Any]]
 _SIZES = (20, 300, 66_000)
 _FEW = _SIZES[0]
 _MANY_LABELS = 1100  # With over a thousand, the default model is trained in another way.
-_TEXT = "Two words, 两个词。"
+_TEXT = "Two words, <s> 两个词。"
 
 
 def precompile() -> list[Compiled]:
@@ -70,7 +73,11 @@ def precompile_predicting(model: "lexpack.Classifier") -> None:
     Starting the compiler takes longer than compiling those, and training has started it already.
     """
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        for _, rows in TextSource(_written(Path(folder, "texts.txt"), _TEXT), model.encoder, {}):
+        path, options = _written(Path(folder, "texts.txt"), _TEXT), {}
+        if model.encoder.text.pair is not None:
+            path = _written(Path(folder, "pairs.tsv"), "text\tpair", f"{_TEXT}\t{_TEXT}")
+            options = {"text": "text", "pair": "pair"}
+        for _, rows in TextSource(path, model.encoder, options):
             model.predict(rows.columns["text"])
 
 
@@ -118,8 +125,36 @@ def _tokenizers(folder: Path, size: int) -> Iterator[dict[str, Any]]:
     yield {"tokenizer": "word", "max_size": size, "lowercase": True, "rank_by": "documents"}
     yield {"tokenizer": "char"}
     yield {"tokenizer": str.split, "max_size": size}
+    yield {"tokenizer": _wordpiece(folder, size)}
+    yield {"tokenizer": _byte_pairs(folder, size)}
+    yield {"tokenizer": _unigram(folder, size)}
+
+
+def _wordpiece(folder: Path, size: int) -> str:
     specials = "[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"
-    yield {"tokenizer": f"hf:{_written(folder / 'vocab.txt', *specials, *_words(size))}"}
+    return f"hf:{_written(folder / 'vocab.txt', *specials, *_words(size))}"
+
+
+def _byte_pairs(folder: Path, size: int) -> str:
+    tokens = ["<s>", "w", *"0123456789", *_words(size)[10:], "w1"]
+    model = {"type": "BPE", "vocab": {e: at for at, e in enumerate(tokens)}, "merges": ["w 1"]}
+    split = {"type": "ByteLevel", "add_prefix_space": True, "trim_offsets": True}
+    return _tokenizer_file(folder, model=model, pre_tokenizer=split)
+
+
+def _unigram(folder: Path, size: int) -> str:
+    model = {"type": "Unigram", "unk_id": 0, "vocab": [[e, -1] for e in ["<s>", *_words(size)]]}
+    split = {"type": "Metaspace", "replacement": "▁", "prepend_scheme": "always"}
+    empty = base64.b64encode((1024).to_bytes(4, "little") + bytes(1025)).decode()
+    normalizer = {"type": "Precompiled", "precompiled_charsmap": empty}
+    return _tokenizer_file(folder, model=model, pre_tokenizer=split, normalizer=normalizer)
+
+
+def _tokenizer_file(folder: Path, **parts: Any) -> str:
+    flags = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized"), False)
+    added = [{"id": 0, "content": "<s>", "special": True, **flags}]
+    definition = json.dumps({"version": "1.0", "added_tokens": added, **parts})
+    return f"hf:{_written(folder / 'tokenizer.json', definition)}"
 
 
 def _use_dataset(data: "lexpack.Dataset") -> None:
@@ -127,12 +162,15 @@ def _use_dataset(data: "lexpack.Dataset") -> None:
     for corpus in data.values():
         corpus[0]
         corpus.bow()
+        next(iter(corpus.batches(2, padding_side="left")))
+        if corpus.encoder.text.pair is None:
+            next(iter(corpus.batches(None, max_tokens=2**20, pack=True)))
         next(iter(corpus.batches(2, shuffle=True, seed=0, ngrams=2)))
         next(iter(corpus.take([0, 1]).batches(None, max_tokens=2**20, bucket=True)))
         # Scoring divides a shard only if it has millions of scores, which no job should wait for.
         next(next(Inputs.of_corpus(corpus, ids_only=True)).blocks(1)).spelled()
     for texts in ([_TEXT], [_TEXT, ""]):
-        data.encoder(texts)
+        data.encoder(texts if data.encoder.text.pair is None else [(e, e) for e in texts])
 
 
 def _use_model(model: "lexpack.Classifier", rows: Rows) -> None:
@@ -151,6 +189,7 @@ def _read_layouts(folder: Path) -> None:
         "a.tsv": [f"{text}\t{label}" for text, label in rows],
         "b.csv": ["text,label", *(f'"{text}, ""q""",{label}' for text, label in rows)],
         "c.jsonl": [f'{{"text": "{text}", "label": {label[1:]}}}' for text, label in rows],
+        "f.json": [json.dumps([{"text": text, "label": label} for text, label in rows])],
         "d.txt": [f"__label__{label} __label__all {text}" for text, label in rows],
         "e.conll": [f"{text.split()[0]} B-X\nword O\n" for text, _ in rows],
     }
@@ -185,6 +224,22 @@ def _tokenize(folder: Path) -> None:
                     data = lexpack.build(_splits(rows := _rows(types)), **options)
                     _use_dataset(data)
                     _use_model(lexpack.Classifier.train(data, epochs=1), rows)
+
+
+def _build_for_transformers(folder: Path) -> None:
+    for size in _SIZES:
+        tokenizer, words = _wordpiece(folder, size), _words(size)
+        pairs = [(text, text, label) for text, label in _rows(size)]
+        data = lexpack.build(pairs, tokenizer=tokenizer, text=0, pair=1, label=2)
+        _use_dataset(data)
+        for rows in (Inputs.of([("a", "b")], data.encoder), *Inputs.of_corpus(data["train"])):
+            ids, firsts = rows.sequences()
+            next(pad_by_length(ids, data.encoder.columns, 2**20, firsts))
+            rows.parts()["pair"].strings()
+        tagged = [(some, some) for some in (words, words[:2], words[:2])]
+        _use_dataset(lexpack.build({"train": tagged, "dev": tagged[1:]}, tokenizer=tokenizer))
+    fields = {"text": lexpack.Text(0), "tags": lexpack.Tags(1, spans=True)}
+    lexpack.build([(_TEXT, [[0, 3, "NUMBER"]])], fields=fields)
 
 
 def _train_linear(folder: Path) -> None:
@@ -227,6 +282,7 @@ _JOBS: tuple[Callable[[Path], None], ...] = (
     _build_datasets,
     _build_fields,
     _tokenize,
+    _build_for_transformers,
     _train_linear,
     _train_network,
     _score_format_1,

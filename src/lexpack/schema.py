@@ -29,7 +29,8 @@ class Column:
         size: every id is below this.
         pad_id: what fills a batch beyond the end of a row of tokens or characters. In a column of
             tags, any but 0 stands for a piece of a word that has no tag of its own.
-        follows: for characters, tags and pairs, the name of the token column that they line up with.
+        follows: for characters, tags and pairs, the name of the token column that they line up
+            with.
         head: how many tokens open every row and survive truncation, such as `[CLS]`.
         tail: how many close every row and survive truncation, such as `[SEP]`.
         markers: in a column of tokens, the ids of the `head` tokens, of any between a pair of

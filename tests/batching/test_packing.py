@@ -56,7 +56,7 @@ def test_every_token_is_given_once_and_only_long_rows_are_split(
     [
         lambda random: random.lognormal(3, 1, 3000),
         lambda random: random.lognormal(5, 1.3, 1000),
-        lambda random: random.uniform(60, 190, 1000),
+        lambda random: random.uniform(1, 256, 3000),
         lambda random: random.normal(22, 5, 3000),
     ],
 )

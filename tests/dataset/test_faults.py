@@ -175,7 +175,7 @@ def built(tmp_path):
         ("*/dev-*.arrow", None, r"dev-00000\.arrow.*missing"),
         ("manifest.json", lambda content: content[:200], "manifest.json is damaged"),
         ("manifest.json", lambda c: c.replace(b'"rows": 240', b'"rows": 241'), "checksum"),
-        ("manifest.json", lambda c: c.replace(b'"version": 1', b'"version": 3'), "Upgrade lexpack"),
+        ("manifest.json", lambda c: c.replace(b'"version": 3', b'"version": 4'), "Upgrade lexpack"),
     ],
 )
 def test_damage_is_named_on_opening_and_mended_only_on_request(built, pattern, damage, message):

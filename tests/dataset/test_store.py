@@ -226,7 +226,7 @@ def test_a_dataset_pickles(out, stored):
 def test_the_manifest_is_versioned_json_without_paths(source, out, tmp_path):
     lexpack.build(source, out)
     text = (out / "manifest.json").read_text()
-    assert json.loads(text)["version"] == 1
+    assert json.loads(text)["version"] == 3
     assert str(tmp_path) not in text
 
 

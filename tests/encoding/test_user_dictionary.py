@@ -47,13 +47,11 @@ def test_a_dictionary_changes_no_other_build(words):
     "content",
     [
         LINES.encode("utf-8-sig"),
-        LINES.encode("utf-16"),
-        LINES.encode("gbk"),
         LINES.replace("\n", "\r\n").encode(),
         LINES.replace("\n", "\r").encode(),
         "\n 云计算 n \n\n蔡徐坤 \t 5\tPER\n长江大桥\u30000".encode(),
     ],
-    ids=["mark", "utf-16", "gbk", "crlf", "cr", "blanks"],
+    ids=["mark", "crlf", "cr", "blanks"],
 )
 def test_a_file_is_read_however_it_was_saved(source, words, tmp_path, content):
     options = {"tokenizer": "jieba", "user_dict": words}
@@ -61,6 +59,13 @@ def test_a_file_is_read_however_it_was_saved(source, words, tmp_path, content):
     words.write_bytes(content)
     after = lexpack.build(source, **options)
     assert (first_row(after), after.encoder.identity) == (JOINED, before.encoder.identity)
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "gbk"])
+def test_a_file_in_another_encoding_is_refused(source, words, encoding):
+    words.write_bytes(LINES.encode(encoding))
+    with pytest.raises(lexpack.InputError, match="UTF-8"):
+        lexpack.build(source, tokenizer="jieba", user_dict=words)
 
 
 def test_lines_that_jieba_cannot_use_are_named(caplog):

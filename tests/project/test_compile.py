@@ -99,6 +99,7 @@ def commands(folder):
             print(*words, f"y{row % 1100}\tl{row % 1100}", file=file)
     (folder / "several.txt").write_text("__label__a __label__b one two\n__label__c three\n" * 9)
     (folder / "tagged.conll").write_text("Ann B-PER\nruns O\n\n" * 3)
+    (folder / "pairs.csv").write_text("a,b,label\n" + "one,two,x\nthree,four,y\none,two,y\n" * 3)
     (folder / "vectors.txt").write_text("the 0.5 1\nbank 2 3\n")
     bert, static = tiny_transformer(folder / "tiny"), static_folder(folder / "static")
     for name, (source, *options) in {
@@ -115,8 +116,15 @@ def commands(folder):
         yield "train", name, f"{name}-model", "--epochs", 1
         yield "evaluate", f"{name}-model", name, "--split", "train", "--html", "page.html"
         yield "predict", f"{name}-model", NEW, "--json"
-    yield "build", "tagged.conll", "tagged"
-    yield "info", "tagged"
+    for name, tokenizer in (("tagged", "word"), ("tagged-pieces", f"hf:{bert}")):
+        yield "build", "tagged.conll", name, "--tokenizer", tokenizer
+        yield "info", name
+    for name in ("FacebookAI/roberta-base", "google-t5/t5-small"):
+        yield "build", SAMPLE, name, "--tokenizer", f"hf:{name}"
+    columns = "--text", "a", "--pair", "b"
+    yield "train", "pairs.csv", "pairs", *columns, "--model", "bert", "--pretrained", bert
+    yield "evaluate", "pairs", "pairs.csv", "--split", "train", "--html", "page.html"
+    yield "predict", "pairs", "pairs.csv"
     yield "vocab", "plain", "vocab.txt", "--namespace", "tokens"
     yield "vectors", "plain", "vectors.txt", "vectors.npz"
     for source, out in (("plain", "a.mm"), ("a.mm", "matrix"), ("matrix", "a.uci")):
@@ -141,7 +149,7 @@ def commands(folder):
 
 
 def test_no_command_compiles_once_the_cache_is_read_only(filled, can_mount, tmp_path):
-    served = ["plain-model", "wordpiece-model", "wide-model", "hybrid", "bert"]
+    served = ["plain-model", "wordpiece-model", "wide-model", "hybrid", "bert", "pairs"]
     assert compiled_by(filled[0], commands(tmp_path), served, read_only=True, cwd=tmp_path) == []
 
 

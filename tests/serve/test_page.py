@@ -1,6 +1,7 @@
 """The page at /, in a real browser."""
 
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -65,3 +66,16 @@ def test_texts_and_labels_stay_text_and_refusals_are_shown(page, serving):
     page.get_by_label("Try the model").fill("a" * 200)
     expect(page.get_by_role("alert")).to_contain_text("limit of 200 bytes")
     expect(page.locator("#answer")).to_be_hidden()
+
+
+def test_a_model_of_pairs_gets_a_second_box(page, serving):
+    model = Classifier.load(Path(__file__).parents[1] / "project" / "format-3" / "bert-pairs")
+    client = serving(model)
+    (answer,) = client.predict([["a key", "b"]])
+    assert [answer["label"]] == model.predict([("a key", "b")])
+    assert "give two strings" in client.post("/predict", texts=["a key"]).content["error"]
+    page.goto(f"http://127.0.0.1:{client.port}/")
+    page.get_by_label("Try the model").fill("a b")
+    page.get_by_label("The second text").fill("key c")
+    expect(page.locator("#words mark")).to_have_text(["a", "b", "key", "c"])
+    expect(page.locator("button span").first).to_have_text("B")

@@ -80,6 +80,7 @@ def test_every_kind_of_model(kind, serving, tmp_path):
         "model": options.get("model", "fasttext"),
         "multi_label": kind == "multi-label",
         "labels": len(model.labels),
+        "pairs": False,
     }
 
 

@@ -3,7 +3,7 @@ import pickle
 import pytest
 
 import lexpack
-from lexpack.encoding.fields import request_for
+from lexpack.encoding.fields import requests_for
 from lexpack.sources.splits import open_source
 
 
@@ -29,7 +29,7 @@ def read():
     """Read the cells of a split as written, in large and in tiny blocks that were pickled."""
 
     def read(source, fields=None, split="train", **options):
-        requests = fields and [request_for(*each) for each in fields.items()]
+        requests = fields and [one for each in fields.items() for one in requests_for(*each)]
         chosen = open_source(source, requests, **options).splits[split]
         large, tiny = (
             [

@@ -61,8 +61,8 @@ def _find_batch_ends(
 class Epoch:
     """An epoch. Group `g` is `rows[bounds[g]:bounds[g + 1]]`; batch `b` is group `groups[b]`.
 
-    When packing, a row is split into parts of a whole budget, and a last one. Batch `b` then has the
-    part `parts[b]` of its one row, or the `LAST_PART` of each of its rows.
+    When packing, a row is split into parts of a whole budget, and a last one. Batch `b` then has
+    the part `parts[b]` of its one row, or the `LAST_PART` of each of its rows.
     """
 
     rows: Array

@@ -278,13 +278,23 @@ def pad_columns(
 
 
 def pad_by_length(
-    ids: Ragged, column: Column, max_tokens: int, **options: Unpack[PadOptions]
+    ids: Ragged,
+    columns: Sequence[Column],
+    max_tokens: int,
+    firsts: Array | None = None,
+    **options: Unpack[PadOptions],
 ) -> Iterator[Batch]:
-    """Pad rows of tokens into batches of similar length. `include=["rows"]` says which is which."""
-    column_ids = ColumnIds(ids.values.astype(narrowest(column.size)), ids.offsets.astype(np.int32))
-    padder = Padder((column,), **options)
-    widths = column_ids.lengths().clip(1, min(padder.limit, 2**31 - 1))
+    """Pad rows of tokens into batches of similar length. `include=["rows"]` says which is which.
+
+    `ids` are those of the first of `columns`. For pairs, `firsts` are the second column.
+    """
+    text = ColumnIds(ids.values.astype(narrowest(columns[0].size)), ids.offsets.astype(np.int32))
+    column_ids = {columns[0]: text}
+    if firsts is not None:
+        column_ids[columns[1]] = ColumnIds(firsts.astype(narrowest(columns[1].size)))
+    padder = Padder(tuple(column_ids), **options)
+    widths = text.lengths().clip(1, min(padder.limit, 2**31 - 1))
     order = Order(None, shuffle=False, bucket=True, max_tokens=max_tokens, drop_last=False)
     plan = order.plan(len(widths), lambda: widths, 0, 0)
     rows, bounds = plan.select(np.arange(len(plan)))
-    return padder(find_rows({column: column_ids}, rows), bounds)
+    return padder(find_rows(column_ids, rows), bounds)

@@ -106,10 +106,7 @@ def _decoded(corpus: "Corpus", index: int) -> dict[str, Any]:
         lexicon = corpus.vocab[column.namespace]
         if column.kind == "label":
             row[key] = lexicon.decode([item[column.name]])[0]
-        elif column.kind == "tags":
-            tags = item[column.name]
-            row[key] = lexicon.decode(tags[column.head : len(tags) - column.tail])
-        elif column.kind != "characters":
+        elif column.kind in ("tokens", "tags", "labels"):
             row[key] = lexicon.decode(item[column.name])
     return row
 

@@ -54,9 +54,7 @@ def export(
     folder: Annotated[Path, typer.Argument(help="A new or empty folder.")],
 ) -> None:
     """Write a bert model as a folder that sentence-transformers and transformers open."""
-    from lexpack.models.catalog import export_model
-
-    export_model(lexpack.Classifier.load(model, device="cpu")._predictor, folder)
+    lexpack.Classifier.load(model, device="cpu").export(folder)
     print(printable(f"Wrote {folder}."))
 
 

@@ -74,6 +74,9 @@ def train(
         overwrite=overwrite,
         **options,
     )
+    from lexpack.precompile import precompile_predicting
+
+    precompile_predicting(trained)
     summary = trained.summary
     if as_json:
         print_json({"path": str(out), **summary, "labels": trained.labels})

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from lexpack.dataset.workers import Workers
+from lexpack.encoding.stored import without_columns
 from lexpack.errors import quote
 from lexpack.options import ROW_CHOICES, ReadOptions, declared
 from lexpack.runtime.buffers import pooled
@@ -91,7 +92,7 @@ def setting_changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]
     """Name each setting that differs, apart from those about reading the source."""
 
     def without_reading(settings: Mapping[str, Any]) -> dict[str, Any]:
-        fields = {name: {**field, "column": None} for name, field in settings["fields"].items()}
+        fields = {name: without_columns(field) for name, field in settings["fields"].items()}
         layout = declared(ReadOptions).keys() - set(ROW_CHOICES)
         kept = {key: each for key, each in settings.items() if key not in layout}
         return {**kept, "fields": fields}

@@ -4,6 +4,7 @@ import operator
 import pickle
 from bisect import bisect_right
 from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn, SupportsIndex, Unpack, overload
@@ -21,7 +22,7 @@ from lexpack.batching.order import Order
 from lexpack.batching.padding import Batch, PadOptions, pad_columns, whole_or_none
 from lexpack.errors import InputError, check_choice
 from lexpack.runtime.buffers import Array, Ragged, number_array
-from lexpack.schema import Column
+from lexpack.schema import Column, schema_of
 from lexpack.storage.manifest import json_checksum
 from lexpack.storage.shards import Shards
 
@@ -164,6 +165,18 @@ class Corpus(Sequence[Item]):
         corpus = Corpus(self.name, shards, self.columns, self.vocab, self._encoder)
         corpus.originals = self.originals and self.originals.take(chosen)
         return corpus
+
+    def tags_as_labels(self) -> "Corpus":
+        """Return these rows with `tags` called `labels`, as token-classification models expect.
+
+        Any other `labels` are left out. No ids are copied.
+        """
+        check_choice("The column of tags", "tags", self._named)
+        kept = [each for each in self.columns if each.name != "labels"]
+        columns = tuple(replace(e, name="labels") if e.name == "tags" else e for e in kept)
+        schema, names = schema_of(columns), [each.name for each in kept]
+        batches = [pa.record_batch(e.select(names).columns, schema=schema) for e in self.shards]
+        return Corpus(self.name, Shards(schema, batches), columns, self.vocab, self._encoder)
 
     def collate(self, rows: Sequence[Item], **options: Unpack[PadOptions]) -> Batch:
         """Pad a list of rows into torch tensors, for a `DataLoader` or Hugging Face's `Trainer`.

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, get_args
 
 import lexpack
 from lexpack.dataset.corpus import Corpus
 from lexpack.dataset.lexicons import with_rows
 from lexpack.errors import quote
 from lexpack.options import ReadOptions, StrPath, among
-from lexpack.schema import Column, schema_of
+from lexpack.schema import Column, ColumnKind, schema_of
 from lexpack.storage.manifest import FileEntry, Stored
 from lexpack.storage.paths import Location, located
 from lexpack.storage.shards import Shards
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from lexpack.encoding.tokenizers import Function
 
 KIND = "dataset"
+_FOLLOWERS = ("characters", "tags", "pair")
 
 
 class _EncoderOf:
@@ -191,17 +192,19 @@ def _among(columns: tuple[Column, ...], names: list[str]) -> tuple[Column, ...]:
 
 
 def _check_columns(columns: tuple[Column, ...], vocab: Vocabulary) -> None:
-    texts = [column.name for column in columns if column.kind == "tokens"]
+    fixed = {column.name: column.fixed for column in columns if column.kind == "tokens"}
+    texts = list(fixed)
     if texts[:1] != ["input_ids"] or len({column.name for column in columns}) < len(columns):
         raise ValueError("its columns are not those of a dataset")
     for column in columns:
         numbers = column.size, column.pad_id, column.head, column.tail
         if not (
             column.namespace in vocab
-            and column.kind in ("tokens", "characters", "tags", "label", "labels")
+            and column.kind in get_args(ColumnKind)
             and all(type(number) is int and 0 <= number < 2**32 for number in numbers)
             and all(type(each) is int and 0 <= each < column.size for each in column.markers)
             and column.pad_id < max(column.size, 1)
-            and column.follows in (texts if column.kind in ("characters", "tags") else [None])
+            and column.follows in (texts if column.kind in _FOLLOWERS else [None])
+            and (column.kind != "pair" or len(column.markers) == fixed[str(column.follows)] + 2)
         ):
             raise ValueError(f"the column {quote(column.name)} is malformed")

@@ -12,12 +12,19 @@ import pyarrow as pa
 import xxhash
 
 from lexpack.batching.padding import Batch, pad
-from lexpack.encoding.columns import Numberer, ends_of, finish, scan
-from lexpack.encoding.fields import Field, Text, plan_columns
+from lexpack.encoding.columns import Numberer, finish, scan
+from lexpack.encoding.fields import Field, Tags, Text, plan_columns, tagged_text
 from lexpack.encoding.interned import translate
 from lexpack.encoding.pretrained import Pretrained
+from lexpack.encoding.sequences import is_pairs, pairs_of, sequences
 from lexpack.encoding.single import Single, single_encoder
-from lexpack.encoding.stored import check_samples, field_json, read_fields, write_fields
+from lexpack.encoding.stored import (
+    check_samples,
+    field_json,
+    read_fields,
+    without_columns,
+    write_fields,
+)
 from lexpack.encoding.tokenizers import Function, Tokenizer, checked_lists
 from lexpack.errors import InputError, quote
 from lexpack.runtime.buffers import (
@@ -27,7 +34,7 @@ from lexpack.runtime.buffers import (
     strings_of,
 )
 from lexpack.schema import Column
-from lexpack.sources.values import is_missing
+from lexpack.sources.values import is_missing, is_sequence
 from lexpack.storage.manifest import FileEntry, Stored, json_checksum
 from lexpack.vocab.stored import StoredLexicons, write_vocabulary
 from lexpack.vocab.vocabulary import Vocabulary
@@ -42,6 +49,7 @@ class Encoder:
 
     Attributes:
         fields: the dataset's fields, by name.
+        text: the first of its text fields.
         vocab: what the ids stand for.
         columns: the columns that the fields become.
         reading: how the dataset's source was read. Other sources are read alike where they fit.
@@ -59,11 +67,13 @@ class Encoder:
         self.vocab = vocab
         self._samples = dict(samples or {})
         self._texts = {name: field for name, field in fields.items() if isinstance(field, Text)}
+        self.text = next(iter(self._texts.values()), Text())
         self._columns = {
             name: tuple(self._sized(column, fields[name]) for column in columns)
             for name, columns in plan_columns(fields).items()
         }
         self.columns = tuple(column for columns in self._columns.values() for column in columns)
+        self._is_one_column = sum(len(self._columns[name]) for name in self._texts) == 1
 
     @classmethod
     def read(
@@ -99,13 +109,13 @@ class Encoder:
         """Return one padded batch, as `Corpus.batches` would, without labels.
 
         Args:
-            texts: strings or lists of tokens. With several text fields, a mapping from each
-                field's name to those.
+            texts: strings, lists of tokens or, for a field with `pair`, tuples of two strings.
+                With several text fields, a mapping from each field's name to those.
             max_length: truncate rows to this many tokens.
             **options: `padding`, `truncation`, `ngrams`, `include`, `device` and the other options
                 of `Corpus.batches` that shape a batch.
         """
-        if type(texts) is list and len(texts) == 1 and not options and len(self._numberers) == 1:
+        if type(texts) is list and len(texts) == 1 and not options and self._is_one_column:
             ids = self._single(texts[0])
             limit = sys.maxsize if max_length is None else max_length
             if ids is not None and type(limit) is int and 0 < len(ids) <= limit:
@@ -115,7 +125,8 @@ class Encoder:
             scanned = dict(zip(self._columns[name], scan(self._texts[name], strings), strict=True))
             provisional = {each.name: Ragged(*pieces[:2]) for each, pieces in scanned.items()}
             for column, pieces in scanned.items():
-                numbering = self._numberers[column.name](pieces.types)
+                numberer = self._numberers.get(column.name)
+                numbering = numberer(pieces.types) if numberer else None
                 arrays[column.name] = finish(column, provisional, numbering)
         rows = pa.RecordBatch.from_arrays(list(arrays.values()), names=list(arrays))
         return pad(rows, self.columns, max_length=max_length, **options)
@@ -124,7 +135,7 @@ class Encoder:
     def tokenizer(self) -> Tokenizer | Pretrained:
         """The first text field's tokenizer, once it has passed `check`."""
         self.check()
-        return next(iter(self._texts.values())).loaded
+        return self.text.loaded
 
     def ids(self, text: str) -> Array:
         """Return one text's int64 ids in the first text field. The quickest way for one text."""
@@ -137,12 +148,16 @@ class Encoder:
 
     def encode(self, texts: "Texts | pa.Array") -> Ragged:
         """Return the unpadded uint32 ids of many texts in the first text field, and row offsets."""
-        numberer = self._numberers["input_ids"]
-        ids, offsets, types = numberer.tokenizer.normalise(
-            numberer.tokenizer.tokenize(as_arrow(texts))
-        )
-        table, head, tail = numberer(types)
+        tokenizer, strings = self.tokenizer, self.checked(texts)
+        if isinstance(tokenizer, Pretrained):
+            return sequences(self.text, strings, np.uint32)[0]
+        ids, offsets, types = tokenizer.normalise(tokenizer.tokenize(strings))
+        table, head, tail = self._numberers["input_ids"](types)
         return translate(Ragged(ids, offsets), table, np.uint32, head, tail)
+
+    def checked(self, texts: "Texts | pa.Array", *, nulls_are_empty: bool = False) -> pa.Array:
+        """Return what a user gave for the first text field as an Arrow array, or refuse it."""
+        return _strings_for(self.text, texts, nulls_are_empty)
 
     @cached_property
     def identity(self) -> str:
@@ -150,7 +165,7 @@ class Encoder:
         parts: list[Any] = []
         for name, field in self._texts.items():
             # Character classes differ between versions, and change no token's meaning.
-            parts.append({**field_json(field), "column": None, "character_classes": None})
+            parts.append({**without_columns(field_json(field)), "character_classes": None})
             for column in self._columns[name]:
                 lexicon = self.vocab[column.namespace]
                 data, offsets = string_bytes(lexicon.strings)
@@ -167,10 +182,13 @@ class Encoder:
 
     def _sized(self, column: Column, field: Field) -> Column:
         lexicon = self.vocab[column.namespace]
-        markers: tuple[int, ...] = ()
-        if isinstance(field, Text) and column.kind == "tokens":
-            markers = sum(ends_of(field, lexicon), ())
-        return replace(column, size=len(lexicon), pad_id=lexicon.pad_id or 0, markers=markers)
+        if column.kind == "pair":
+            return column
+        if isinstance(field, Tags) and self._texts[tagged_text(field, self.fields)].by_word:
+            return replace(column, size=len(lexicon) + 1, pad_id=len(lexicon))
+        if isinstance(field, Text) and column.kind == "tokens" and not column.markers:
+            column = replace(column, markers=sum(field.ends_in(lexicon), ()))
+        return replace(column, size=len(lexicon), pad_id=lexicon.pad_id or 0)
 
     @cached_property
     def _numberers(self) -> dict[str, Numberer]:
@@ -178,12 +196,13 @@ class Encoder:
         return {
             column.name: Numberer(field, column, self.vocab[column.namespace])
             for name, field in self._texts.items()
+            if not isinstance(field.loaded, Pretrained)
             for column in self._columns[name]
         }
 
     @cached_property
     def _single(self) -> Single:
-        return single_encoder(self._numberers["input_ids"])
+        return single_encoder(self.text, self._numberers.get("input_ids"))
 
     def _by_field(self, texts: Texts | Mapping[str, Texts]) -> dict[str, pa.Array]:
         given = texts if isinstance(texts, Mapping) else {next(iter(self._texts)): texts}
@@ -191,7 +210,7 @@ class Encoder:
             raise InputError(
                 f"Give a dict with a list of texts for each of {quote(list(self._texts))}."
             )
-        arrays = {name: as_arrow(given[name]) for name in self._texts}
+        arrays = {name: _strings_for(each, given[name]) for name, each in self._texts.items()}
         if len(set(map(len, arrays.values()))) > 1:
             raise InputError("Every field needs the same number of texts.")
         return arrays
@@ -201,6 +220,21 @@ class Encoder:
 def _ones(width: int) -> Array:
     """Copying a mask is several times quicker than making one."""
     return np.ones((1, width), np.int64)
+
+
+def _strings_for(field: Text, texts: "Texts | pa.Array", nulls_are_empty: bool = False) -> pa.Array:
+    if field.pair is None:
+        return as_arrow(texts, nulls_are_empty=nulls_are_empty)
+    if isinstance(texts, pa.Array) and is_pairs(texts):
+        return texts
+    rows = [texts] if isinstance(texts, str | Mapping) else list(getattr(texts, "values", texts))
+    if wrong := [row for row in rows if not is_sequence(row) or len(row) != 2]:
+        raise InputError(
+            f"This was built from pairs of texts, and {quote(wrong[0])} is not one. Give a list of "
+            "tuples, such as [(text, pair)]."
+        )
+    sides = ([row[side] for row in rows] for side in range(2))
+    return pairs_of(*(as_arrow(each, nulls_are_empty=nulls_are_empty) for each in sides))
 
 
 def as_arrow(texts: "Texts | pa.Array", *, nulls_are_empty: bool = False) -> pa.Array:

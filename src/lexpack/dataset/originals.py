@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
+from lexpack.encoding.sequences import is_pairs, pairs_of
 from lexpack.runtime.buffers import (
     Array,
     list_array,
@@ -39,7 +40,7 @@ class _Joined:
 
 @dataclass(frozen=True)
 class Originals:
-    """Each row's string or list of tokens, and where the row came from."""
+    """Each row's string, list of tokens or pair, and where the row came from."""
 
     texts: pa.Array
     origin: Origin
@@ -70,6 +71,8 @@ def joined_texts(blocks: Sequence[pa.Array]) -> pa.Array:
 
 
 def _with_large_strings(texts: pa.Array) -> pa.Array:
+    if is_pairs(texts):
+        return pairs_of(*map(_with_large_strings, texts.flatten()))
     if not is_list(texts.type):
         return string_array(*string_bytes(texts))
     tokens, offsets = list_parts(texts)

@@ -12,7 +12,6 @@ from lexpack.dataset.recipe import Recipe
 from lexpack.dataset.tallies import Tallies
 from lexpack.dataset.tasks import Held, ScanJob, Scanned, ScanTask, ShardJob, make_shard
 from lexpack.dataset.workers import Workers
-from lexpack.encoding.interned import select_types
 from lexpack.errors import InputError
 from lexpack.runtime.progress import log, track
 from lexpack.schema import Column
@@ -120,6 +119,7 @@ class Passes:
             by_row,
             self._keep_rows,
             self._keep_texts,
+            bool(recipe.source.reading.get("skip_bad_rows")),
         )
         rows = skipped = 0
         with (
@@ -168,11 +168,11 @@ class Passes:
 
     def _job(self, split: str, blocks: Sequence[_Waiting]) -> ShardJob:
         columns = self._columns(split)
-        numberings = [self._numberings[column.name] for column in columns]
+        numberings = [self._numberings.get(column.name) for column in columns]
         parts = []
         for block in blocks:
             pairs = zip(numberings, block.indexes.get(), strict=True)
-            local = [each._replace(table=select_types(each.table, types)) for each, types in pairs]
+            local = [each and each._replace(table=each.table.take(types)) for each, types in pairs]
             parts.append((block.provisional, local))
         return ShardJob(columns, parts, self._scratch)
 

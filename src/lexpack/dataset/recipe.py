@@ -18,8 +18,10 @@ from lexpack.encoding.fields import (
     Target,
     Text,
     as_list,
+    pair_name,
     plan_columns,
-    request_for,
+    requests_for,
+    with_words,
 )
 from lexpack.encoding.pretrained import Pretrained
 from lexpack.encoding.stored import field_json
@@ -37,7 +39,7 @@ from lexpack.options import (
 )
 from lexpack.schema import Column
 from lexpack.sources.reading import Replay
-from lexpack.sources.source import Source
+from lexpack.sources.source import Request, Source
 from lexpack.sources.splits import open_source
 from lexpack.storage.manifest import FILE_NAME, json_checksum
 from lexpack.vocab.lexicon import Lexicon
@@ -45,7 +47,15 @@ from lexpack.vocab.rules import Rules, check_options, rules_for
 from lexpack.vocab.vocabulary import Vocabulary
 
 # The keywords that `fields` is the general form of.
-_SHORTHAND = (*declared(TokenizerOptions), "text", "label", "tags", "multi_label", "label_case")
+_SHORTHAND = (
+    *declared(TokenizerOptions),
+    "text",
+    "pair",
+    "label",
+    "tags",
+    "multi_label",
+    "label_case",
+)
 
 _TARGETS: dict[str, type[Target]] = {"label": Label, "labels": MultiLabel, "tags": Tags}
 
@@ -238,7 +248,7 @@ def open_fields(source: Any, options: Mapping[str, Any]) -> tuple[Source, dict[s
     if encoder and not _is_plain(encoder):
         fields = _with_columns(encoder, options)
     if fields is not None:
-        requests = [request_for(name, field) for name, field in fields.items()]
+        requests = [each for name, field in fields.items() for each in requests_for(name, field)]
         plan_columns(fields)  # Finds a mistake in the fields before any file is read.
         opened = open_source(source, requests, replay=replay, **reading)
         met = _fields_met(fields, opened, None)
@@ -249,6 +259,8 @@ def open_fields(source: Any, options: Mapping[str, Any]) -> tuple[Source, dict[s
         return opened, met
 
     plain = dict(encoder.fields) if encoder else {"text": Text(**among(TokenizerOptions, options))}
+    if "pair" in reading:
+        _check_pair(plain["text"], encoder)
     plan_columns(plain)
     if isinstance(plain.get("label"), MultiLabel):
         reading["multi_label"] = True
@@ -260,12 +272,21 @@ def open_fields(source: Any, options: Mapping[str, Any]) -> tuple[Source, dict[s
     return opened, _fields_met(plain, opened, options.get("label_case"))
 
 
+def _check_pair(text: Field, encoder: Encoder | None) -> None:
+    assert isinstance(text, Text)
+    if encoder and text.pair is None:
+        raise InputError(f"This was built from single texts, so leave out {option('pair')}.")
+    plan_columns({"text": text.changed(pair=())})
+
+
 def replay_of(encoder: Encoder) -> Replay:
     """Return how the source of an encoder's dataset was read."""
     columns = {name: field.column for name, field in encoder.fields.items()}
     namespaces = [each.namespace for each in encoder.columns if each.name == "labels"]
     # Where no reading was stored, class lists were always counted from 0.
     reading = {**among(ReadOptions, columns), **(encoder.reading or {"first_class": 0})}
+    if encoder.text.pair is not None:
+        reading = {"pair": encoder.text.pair, **reading}
     return Replay(reading, encoder.vocab[namespaces[0]].tokens if namespaces else ())
 
 
@@ -283,21 +304,28 @@ def _with_columns(encoder: Encoder, options: Mapping[str, Any]) -> dict[str, Fie
             fields = {name: field for name, field in fields.items() if name not in found}
         elif key in options and found:
             fields[found[0]] = replace(fields[found[0]], column=options[key])
+        if key == "text" and "pair" in options:
+            _check_pair(fields[found[0]], encoder)
+            fields[found[0]] = replace(fields[found[0]], pair=options["pair"])
     return fields
 
 
 def _fields_met(wanted: Mapping[str, Field], source: Source, case: str | None) -> dict[str, Field]:
     """Return the fields that the source has. Its labels may have proved to be several, or tags."""
     fields: dict[str, Field] = {}
-    for request in source.requests:
-        field = wanted.get(request.name)
-        if field is None or field.kind != request.kind:
+    columns = {each.name: _column_of(each) for each in source.requests}
+    for request in (each for each in source.requests if not each.is_second):
+        name, field = request.name, wanted.get(request.name)
+        if field is None or request.kind not in (field.kind, "spans"):
             field = _TARGETS[request.kind](case=getattr(field, "case", None))
-        if isinstance(field, Target) and case:
-            field = replace(field, case=case)
-        keys = list(request.columns)
-        column = keys if keys[1:] else next(iter(keys), None)
-        fields[request.name] = (
-            field.in_column(column) if isinstance(field, Text) else replace(field, column=column)
-        )
-    return fields
+        if isinstance(field, Text):
+            fields[name] = field.changed(column=columns[name], pair=columns.get(pair_name(name)))
+        else:
+            fields[name] = replace(field, column=columns[name], case=case or field.case)
+    return with_words(fields)
+
+
+def _column_of(request: Request) -> Any:
+    """Return a request's columns as a field has them. For `pair`, None would mean no pair."""
+    keys = list(request.columns)
+    return keys[0] if len(keys) == 1 else keys if keys or request.is_second else None

@@ -1,7 +1,7 @@
 """The reduce step: merging blocks' counts in source order, then choosing each namespace's ids."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -12,7 +12,7 @@ from lexpack.encoding.columns import Numberer, Numbering
 from lexpack.encoding.fields import Target, Text
 from lexpack.encoding.labels import first_class_of, number_labels
 from lexpack.encoding.pretrained import Pretrained
-from lexpack.runtime.buffers import Array, Ragged
+from lexpack.runtime.buffers import Array
 from lexpack.runtime.interner import Interner
 from lexpack.schema import Column
 from lexpack.sources.source import Sighting
@@ -71,20 +71,25 @@ class Tallies:
         self._recipe = recipe
         self.reading = dict(recipe.source.reading)
         self._tokens: dict[str, _TokenTally] = defaultdict(_TokenTally)
+        self._uses: dict[str, Array] = {}  # Of each token of a pretrained column.
         self._labels: dict[str, dict[str, tuple[int, Sighting]]] = defaultdict(dict)
 
     def add(self, block: Scanned, split: str) -> list[Array]:
         """Merge a block. For each column, return the index in its numbering of each type."""
         indexes = []
         for name, counts in block.columns.items():
-            if counts.first_rows is None:
+            if counts.types is None:
+                indexes.append(np.zeros(0, np.uint32))
+                if counts.counts is not None:
+                    self._uses[name] = self._uses.get(name, 0) + counts.counts
+            elif counts.first_rows is None:
                 indexes.append(self._tokens[name].add(counts, block.rows))
             else:
                 indexes.append(self._add_labels(self._labels[name], block, counts, split))
         return indexes
 
     def settle(self) -> tuple[Vocabulary, dict[str, Numbering]]:
-        """Return the vocabulary, and each column's numbering."""
+        """Return the vocabulary, and the numbering of each column whose ids are not final."""
         recipe = self._recipe
         lexicons, numberings = dict(recipe.given), dict[str, Numbering]()
         for namespace in recipe.rules:
@@ -98,6 +103,10 @@ class Tallies:
             first = next(iter(users.values()))
             if isinstance(first, Target):
                 lexicons[namespace], numbered = self._settle_labels(namespace, first, list(users))
+            elif isinstance(first.loaded, Pretrained):
+                uses = (self._uses.get(column.name, 0) for column in users)
+                lexicons[namespace] = _with_counts(first.loaded.lexicon, uses)
+                continue
             else:
                 lexicons[namespace], numbered = self._settle_tokens(namespace, texts)
             numberings |= {column.name: each for column, each in zip(users, numbered, strict=True)}
@@ -162,11 +171,8 @@ class Tallies:
         recipe = self._recipe
         tallies = [self._tokens[column.name] for column in users]
         totals = [tally.total() for tally in tallies]
-        tokenizer = next(iter(users.values())).loaded
         given = recipe.given.get(namespace)
-        if isinstance(tokenizer, Pretrained):
-            lexicon = tokenizer.lexicon
-        elif given is not None and not recipe.extend:
+        if given is not None and not recipe.extend:
             lexicon = given
         else:
             ends = [t for c, f in users.items() if c.kind == "tokens" for t in (*f.start, *f.end)]
@@ -186,8 +192,6 @@ class Tallies:
             Numberer(field, column, lexicon)(total.types)
             for (column, field), total in zip(users.items(), totals, strict=True)
         ]
-        if isinstance(tokenizer, Pretrained):
-            lexicon = _with_counts(lexicon, numberings, totals)
         return lexicon, numberings
 
 
@@ -203,16 +207,8 @@ def _merged(totals: Sequence[TypeCounts]) -> TypeCounts:
     return tally.total()
 
 
-def _with_counts(
-    lexicon: Lexicon, numberings: Sequence[Numbering], totals: Sequence[TypeCounts]
-) -> Lexicon:
+def _with_counts(lexicon: Lexicon, uses: Iterable[Array | int]) -> Lexicon:
     """Return a pretrained lexicon with how often the data uses each of its tokens."""
-    counts = np.zeros(len(lexicon), np.int64)
-    for (table, _, _), total in zip(numberings, totals, strict=True):
-        assert total.counts is not None
-        if isinstance(table, Ragged):
-            np.add.at(counts, table.values, total.counts.repeat(np.diff(table.offsets)))
-        else:
-            np.add.at(counts, table, total.counts)
+    counts = np.zeros(len(lexicon), np.int64) + sum(uses)
     counts[lexicon.special_ids] = 0
     return Lexicon(lexicon.strings, counts=counts, pad_id=lexicon.pad_id, unk_id=lexicon.unk_id)

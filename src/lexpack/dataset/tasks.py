@@ -7,18 +7,19 @@ new names, and deletes nothing.
 import secrets
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import pyarrow as pa
 
 from lexpack.encoding.columns import Numbering, finish, scan
-from lexpack.encoding.fields import Field
-from lexpack.encoding.interned import Interned, count_rows, count_types, first_positions
-from lexpack.errors import InputError
+from lexpack.encoding.fields import Field, Tags, Text, tagged_text
+from lexpack.encoding.interned import Interned, count_ids, count_rows, count_types, first_positions
+from lexpack.encoding.sequences import texts_of
+from lexpack.encoding.tags import lined_up, with_span_tags
 from lexpack.runtime.buffers import Array, Ragged, string_array, string_bytes, strings_of
 from lexpack.schema import Column, schema_of
-from lexpack.sources.source import Block, Origin
+from lexpack.sources.source import Block, Origin, Rows
 from lexpack.storage.manifest import FileEntry
 from lexpack.storage.paths import Location
 from lexpack.storage.shards import write_shard
@@ -48,6 +49,7 @@ class TypeCounts(NamedTuple):
     """One column's distinct strings in one block, with those of their counts that are needed.
 
     Attributes:
+        types: None for a pretrained tokenizer, whose whole vocabulary `counts` is then about.
         counts: how often each occurs. None for tokens of a split that is not counted.
         row_counts: how many rows hold each. None unless a vocabulary rule needs that.
         first_rows: for labels, the first row that has each, so that an error can name it.
@@ -58,20 +60,25 @@ class TypeCounts(NamedTuple):
     row_counts: Array | None = None
     first_rows: Array | None = None
 
+    @property
+    def nbytes(self) -> int:
+        return sum(each.nbytes for each in self if each is not None)
+
 
 class _HeldCounts:
     """A column's `TypeCounts`, waiting in a folder."""
 
     def __init__(self, counts: TypeCounts, folder: Location) -> None:
         numbers = {k: v for k, v in counts._asdict().items() if isinstance(v, np.ndarray)}
-        self._names = list(numbers)
-        self._spill = Spill([*string_bytes(counts.types), *numbers.values()], folder)
+        self._names, self._has_types = list(numbers), counts.types is not None
+        types = counts.types if self._has_types else strings_of([])
+        self._spill = Spill([*string_bytes(types), *numbers.values()], folder)
 
     def take(self) -> TypeCounts:
         data, offsets, *numbers = self._spill.arrays()
         self._spill.discard()
         named = dict(zip(self._names, numbers, strict=True))
-        return TypeCounts(string_array(data, offsets), **named)
+        return TypeCounts(string_array(data, offsets) if self._has_types else None, **named)
 
 
 class Scanned(NamedTuple):
@@ -117,6 +124,7 @@ class ScanTask:
     by_row: frozenset[str]
     keeps_ids: bool
     keeps_texts: bool
+    skips_bad_rows: bool
 
     def __call__(self, job: ScanJob) -> list[Scanned]:
         results, room, sent = list[Scanned](), job.room, 0
@@ -125,7 +133,7 @@ class ScanTask:
             scanned = self._scan(block, job.folder if room < 0 else None)
             if job.folder and sent > SENT_BYTES:
                 scanned = self._with_tokens_held(scanned, job.folder)
-            sent += sum(each.types.nbytes for each in scanned.columns.values())
+            sent += sum(each.nbytes for each in scanned.columns.values())
             results.append(scanned)
         return results
 
@@ -136,30 +144,43 @@ class ScanTask:
         return scanned._replace(columns=scanned.columns | emptied, held_columns=held)
 
     def _scan(self, block: Block, spill: Location | None) -> Scanned:
-        rows = block.read()
+        rows = with_span_tags(block.read(), self.fields, skips_bad_rows=self.skips_bad_rows)
         pieces: dict[str, Interned] = {}
         counts, waiting = {}, list[Array]()
         for name, columns in self.columns.items():
-            for column, each in zip(
-                columns, scan(self.fields[name], rows.columns[name]), strict=True
-            ):
-                if column.kind == "tags" and column.follows:
-                    _check_aligned(each, pieces[column.follows], rows.origin)
+            field = self.fields[name]
+            scanned = scan(field, self._strings(name, rows))
+            for column, each in zip(columns, scanned, strict=True):
                 pieces[column.name] = each
                 counts[column.name] = self._count(column, each, pieces)
-                # A single label's offsets only count the rows.
+                if isinstance(field, Tags):
+                    text = tagged_text(field, self.fields)
+                    tokens = np.diff(pieces[str(column.follows)].offsets)
+                    if pieces[str(column.follows)].types is None:
+                        tokens -= column.head + column.tail
+                    each = lined_up(each, cast(Text, self.fields[text]), rows, text, tokens)
+                # The offsets of one number a row only count the rows.
                 waiting += (
                     each.ids,
-                    each.offsets[: 0 if column.kind == "label" else None].astype(np.int32),
+                    each.offsets[: 0 if column.is_scalar else None].astype(np.int32),
                 )
         held = Held(waiting if self.keeps_ids else (), spill)
         size = len(pieces["input_ids"].offsets) - 1
-        texts = rows.columns[next(iter(self.columns))] if self.keeps_texts else None
+        texts = self._strings(next(iter(self.columns)), rows) if self.keeps_texts else None
         return Scanned(block.size, size, rows.skipped, rows.origin, counts, held, texts, {})
+
+    def _strings(self, name: str, rows: Rows) -> pa.Array:
+        field = self.fields[name]
+        return (
+            texts_of(name, field, rows.columns) if isinstance(field, Text) else rows.columns[name]
+        )
 
     def _count(
         self, column: Column, pieces: Interned, others: Mapping[str, Interned]
     ) -> TypeCounts:
+        if pieces.types is None:
+            is_needed = self.is_counted and column.kind == "tokens"
+            return TypeCounts(None, _uses(column, pieces) if is_needed else None)
         if column.kind not in ("tokens", "characters"):
             first_rows = np.searchsorted(pieces.offsets, first_positions(pieces.ids), "right") - 1
             return TypeCounts(pieces.types, count_types(pieces), first_rows=first_rows)
@@ -172,13 +193,11 @@ class ScanTask:
         return TypeCounts(pieces.types, count_types(pieces), count_rows(pieces))
 
 
-def _check_aligned(tags: Interned, tokens: Interned, origin: Origin) -> None:
-    tag_counts, token_counts = np.diff(tags.offsets), np.diff(tokens.offsets)
-    for row in np.flatnonzero(tag_counts != token_counts)[:1].tolist():
-        raise InputError(
-            f"{origin.locate(row)}: there are {tag_counts[row]} tags for {token_counts[row]} "
-            "tokens. Give one tag a token; tokenizer='word' splits text only at its spaces."
-        )
+def _uses(column: Column, rows: Interned) -> Array:
+    """Count the tokens of a pretrained column, apart from those that every row is given."""
+    counts = count_ids(rows.ids, column.size)
+    np.subtract.at(counts, list(column.markers), len(rows.offsets) - 1)
+    return counts
 
 
 @dataclass(frozen=True)
@@ -186,7 +205,7 @@ class ShardJob:
     """Blocks that make one shard, each with the numbering of each column's types in it."""
 
     columns: tuple[Column, ...]
-    blocks: Sequence[tuple[Held, Sequence[Numbering]]]
+    blocks: Sequence[tuple[Held, Sequence[Numbering | None]]]
     folder: Location | None
 
 

@@ -10,11 +10,12 @@ import numpy as np
 import pyarrow as pa
 
 from lexpack.encoding.fields import Field, Text
-from lexpack.encoding.interned import IdMap, Interned, intern_strings, take_rows, translate
+from lexpack.encoding.interned import Interned, intern_strings, take_rows, translate
 from lexpack.encoding.pretrained import Pretrained
+from lexpack.encoding.sequences import sequences
 from lexpack.encoding.tokenizers import Tokenizer
 from lexpack.errors import InputError, quote
-from lexpack.runtime.buffers import Ragged, list_array, narrowest, number_array
+from lexpack.runtime.buffers import Array, Ragged, list_array, narrowest, number_array
 from lexpack.schema import Column
 from lexpack.vocab.lexicon import Lexicon
 
@@ -22,15 +23,22 @@ from lexpack.vocab.lexicon import Lexicon
 class Numbering(NamedTuple):
     """The final ids of a column's types, and those that open and close each row."""
 
-    table: IdMap
+    table: Array
     head: Sequence[int] = ()
     tail: Sequence[int] = ()
 
 
 def scan(field: Field, strings: pa.Array) -> tuple[Interned, ...]:
-    """Return the pieces of each of a field's columns. Those of characters have a row a token."""
+    """Return the pieces of each of a field's columns. Those of characters have a row a token.
+
+    A pretrained tokenizer needs no vocabulary, so its ids are final, and have no types.
+    """
     if not isinstance(field, Text):
         return (intern_strings(strings),)
+    if isinstance(field.loaded, Pretrained):
+        ids, firsts = sequences(field, strings, narrowest(len(field.loaded.lexicon)))
+        pairs = [] if firsts is None else [Interned(firsts.astype(np.uint32), ids.offsets, None)]
+        return Interned(*ids, None), *pairs
     tokens = field.loaded.tokenize(strings)
     if not field.characters:
         return (field.loaded.normalise(tokens),)
@@ -39,12 +47,20 @@ def scan(field: Field, strings: pa.Array) -> tuple[Interned, ...]:
     return field.loaded.normalise(tokens), characters
 
 
-def finish(column: Column, provisional: Mapping[str, Ragged], numbering: Numbering) -> pa.Array:
-    """Return one column as the shards hold it, given the provisional ids of every column."""
-    rows = translate(
-        provisional[column.name], numbering.table, narrowest(column.size), *numbering[1:]
-    )
-    if column.kind == "label":
+def finish(
+    column: Column, provisional: Mapping[str, Ragged], numbering: Numbering | None
+) -> pa.Array:
+    """Return one column as the shards hold it, given the provisional ids of every column.
+
+    `numbering` is None for ids that are final already.
+    """
+    rows = provisional[column.name]
+    if numbering is not None:
+        table, head, tail = numbering
+        if column.kind == "tags":
+            table = np.append(table, column.pad_id)  # For pieces that have no tag.
+        rows = translate(rows, table, narrowest(column.size), head, tail)
+    if column.is_scalar:
         return number_array(rows.values)
     if column.kind == "labels":
         rows = _distinct(rows, column.size)
@@ -67,36 +83,21 @@ def _distinct(rows: Ragged, size: int) -> Ragged:
     return Ragged((keys % max(size, 1)).astype(rows.values.dtype), np.searchsorted(keys, bases))
 
 
-def ends_of(field: Text, lexicon: Lexicon) -> tuple[tuple[int, ...], tuple[int, ...]]:
-    """Return the ids that open each row of a field, and those that close it."""
-    if isinstance(field.loaded, Pretrained):
-        return field.loaded.head, field.loaded.tail
-    for token in (*field.start, *field.end):
-        if token not in lexicon:
-            raise InputError(f"The vocabulary lacks the start or end token {quote(token)}.")
-    return tuple(lexicon[t] for t in field.start), tuple(lexicon[t] for t in field.end)
-
-
 class Numberer:
-    """Gives the types of one column of a text field their ids.
+    """Gives the types of one column of a text field their ids in a counted vocabulary.
 
     Text that spells the padding token, or a start or end token, is unknown.
 
     Attributes:
         head: the ids that open each row.
         tail: the ids that close it.
-        interner: the lexicon's tokens. A pretrained tokenizer needs neither this nor `final`.
+        interner: the lexicon's tokens.
         final: what each of the interner's ids stands for in text, then the unknown id, so that
             its -1 for an absent token is an index too. Without an unknown id, that last one is -1.
     """
 
     def __init__(self, field: Text, column: Column, lexicon: Lexicon) -> None:
-        if column.kind == "characters":
-            field = Text(tokenizer=Tokenizer("char"))
-        self.tokenizer = field.loaded
-        self.head, self.tail = ends_of(field, lexicon)
-        if isinstance(self.tokenizer, Pretrained):
-            return
+        self.head, self.tail = field.ends_in(lexicon) if column.kind == "tokens" else ((), ())
         self.interner = lexicon.interner
         self.final = np.arange(len(lexicon) + 1)
         reserved = [
@@ -105,8 +106,6 @@ class Numberer:
         self.final[reserved] = -1 if lexicon.unk_id is None else lexicon.unk_id
 
     def __call__(self, types: pa.Array) -> Numbering:
-        if isinstance(self.tokenizer, Pretrained):
-            return Numbering(self.tokenizer.table(types), self.head, self.tail)
         ids = self.final[self.interner.find_strings(types)]
         if len(ids) and ids.min() < 0:
             raise InputError(

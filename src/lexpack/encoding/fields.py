@@ -9,14 +9,17 @@ from typing import Any, ClassVar
 from lexpack.encoding.hub import find_definition
 from lexpack.encoding.jieba import UserDictionary, read_dictionary
 from lexpack.encoding.pretrained import Pretrained, from_json
+from lexpack.encoding.templates import Template
 from lexpack.encoding.tokenizers import CALLABLE, RULE_TOKENIZERS, Function, Tokenizer
 from lexpack.errors import InputError, check_choice, option, quote
 from lexpack.options import ColumnKey, Words, column_keys
 from lexpack.schema import Column
 from lexpack.sources.source import Request, RequestKind
-from lexpack.vocab.lexicon import checked_strings
+from lexpack.vocab.lexicon import Lexicon, checked_strings
 
 TokenizerLike = str | Function | Tokenizer | Pretrained
+
+_MOST_TOKENS = 2**31
 
 
 @dataclass(frozen=True)
@@ -26,23 +29,29 @@ class Text:
     Attributes:
         column: a header name or a position from 0. Several are joined by a space. By default the
             source chooses.
+        pair: the column of a second text. The two become one sequence, by an `hf:` tokenizer's own
+            template, and batches gain `token_type_ids`.
         tokenizer: `basic`, `char`, `word`, `jieba`, `hf:NAME_OR_PATH`, or a function from a string
             to its tokens.
         lowercase: None keeps the tokenizer's own setting.
         user_dict: words for `jieba` to keep whole: a file in jieba's layout, or a list of its
             lines. The file is read at once, and is not needed again.
+        by_word: have an `hf:` tokenizer encode each word by itself, as it does with
+            `is_split_into_words`. A field of `Tags` for words turns this on.
         characters: also give each token's characters, in their original case, as `char_ids`.
         start: tokens that open every row. They are always in the vocabulary, and never truncated.
-        end: tokens that close every row.
+        end: tokens that close every row. With `hf:`, both go inside the tokenizer's own.
         namespace: where the vocabulary keeps the tokens. Fields that name the same one share ids.
         character_namespace: where it keeps the characters.
     """
 
     column: ColumnKey | Sequence[ColumnKey] | None = None
     _: KW_ONLY
+    pair: ColumnKey | Sequence[ColumnKey] | None = None
     tokenizer: TokenizerLike = "basic"
     lowercase: bool | None = None
     user_dict: Words | UserDictionary | None = None
+    by_word: bool = False
     characters: bool = False
     start: str | Sequence[str] = ()
     end: str | Sequence[str] = ()
@@ -55,7 +64,7 @@ class Text:
             tokens = getattr(self, name)
             object.__setattr__(self, name, tuple(as_list(tokens)))
         checked_strings([*self.start, *self.end, self.namespace, self.character_namespace])
-        for name in ("lowercase", "characters"):
+        for name in ("lowercase", "by_word", "characters"):
             if (value := getattr(self, name)) not in (None, True, False):
                 raise InputError(f"{name} is {quote(value)}; give true or false.")
         if self.user_dict is not None and self.tokenizer != "jieba":
@@ -79,11 +88,27 @@ class Text:
         assert isinstance(self.user_dict, UserDictionary | None)
         return Tokenizer(tokenizer, bool(self.lowercase), user_dict=self.user_dict)
 
-    def in_column(self, column: ColumnKey | Sequence[ColumnKey] | None) -> "Text":
-        """Return this field for another column, without loading its tokenizer again."""
-        moved = copy(self)
-        object.__setattr__(moved, "column", column)
-        return moved
+    @cached_property
+    def template(self) -> Template:
+        """For an `hf:` tokenizer, the ids around the texts of every row."""
+        tokenizer = self.loaded
+        assert isinstance(tokenizer, Pretrained)
+        own = tokenizer.template if self.pair is None else tokenizer.pair_template
+        return own.around(*self.ends_in(tokenizer.lexicon))
+
+    def ends_in(self, lexicon: Lexicon) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        """Return the ids of `start`, and those of `end`."""
+        for token in (*self.start, *self.end):
+            if token not in lexicon:
+                raise InputError(f"The vocabulary lacks the start or end token {quote(token)}.")
+        return tuple(lexicon[t] for t in self.start), tuple(lexicon[t] for t in self.end)
+
+    def changed(self, **settings: Any) -> "Text":
+        """Return this field with other columns or `by_word`, and the same loaded tokenizer."""
+        other = copy(self)
+        vars(other).pop("template", None)
+        vars(other).update(settings)
+        return other
 
 
 @dataclass(frozen=True)
@@ -129,16 +154,25 @@ class MultiLabel(Target):
 
 @dataclass(frozen=True, kw_only=True)
 class Tags(Target):
-    """One tag for each token of the field named `text`, by default the first. It becomes `tags`."""
+    """One tag for each token of a text. It becomes `tags`.
+
+    With an `hf:` tokenizer there is one tag for each word. It goes on the word's first piece, and a
+    batch has -100 for the others.
+
+    Attributes:
+        text: the name of the text's field. By default, the first.
+        spans: the column holds character spans, such as `[[0, 5, "PER"]]`, which become BIO tags.
+    """
 
     text: str | None = None
+    spans: bool = False
     kind: ClassVar[RequestKind] = "tags"
 
 
 Field = Text | Target
 
 
-def request_for(name: str, field: Field) -> Request:
+def requests_for(name: str, field: Field) -> list[Request]:
     """Return what a source must read for a field."""
     if not isinstance(field, Text | Label | MultiLabel | Tags):
         raise InputError(
@@ -146,7 +180,34 @@ def request_for(name: str, field: Field) -> Request:
             "give lexpack.Text(), Label(), MultiLabel() or Tags()."
         )
     is_flexible = isinstance(field, Label) and field.column is None
-    return Request(name, field.kind, column_keys(field.column), is_flexible)
+    kind = "spans" if isinstance(field, Tags) and field.spans else field.kind
+    requests = [Request(name, kind, column_keys(field.column), is_flexible)]
+    if isinstance(field, Text) and field.pair is not None:
+        requests.append(Request(pair_name(name), "text", column_keys(field.pair), is_second=True))
+    return requests
+
+
+def pair_name(name: str) -> str:
+    """Return the name of the request for a text field's second text."""
+    return "pair" if name == "text" else f"{name}.pair"
+
+
+def tagged_text(field: Tags, fields: Mapping[str, Field]) -> str:
+    """Return the name of the text field that some tags are for."""
+    texts = [name for name, each in fields.items() if isinstance(each, Text)]
+    check_choice("The text of Tags", field.text or texts[0], texts)
+    return field.text or texts[0]
+
+
+def with_words(fields: Mapping[str, Field]) -> dict[str, Field]:
+    """Turn `by_word` on for each pretrained text that has a tag for each word."""
+    result = dict(fields)
+    for field in fields.values():
+        if isinstance(field, Tags) and not field.spans:
+            text = result[name := tagged_text(field, fields)]
+            if isinstance(text, Text) and isinstance(text.loaded, Pretrained):
+                result[name] = text.changed(by_word=True)
+    return result
 
 
 def as_list(value: Any) -> list[Any]:
@@ -170,9 +231,8 @@ def plan_columns(fields: Mapping[str, Field]) -> dict[str, tuple[Column, ...]]:
                 key = f"{name}_{key}"
             column = Column(key, field.kind, field.namespace or key, 0)  # type: ignore[arg-type]
             if isinstance(field, Tags):
-                text = field.text or next(iter(texts))
-                check_choice(f"The text of {quote(name)}", text, texts)
-                _refuse_pretrained(texts[text], "Tags")
+                text = tagged_text(field, fields)
+                _check_taggable(texts[text], field)
                 tokens = planned[text][0]
                 column = replace(column, follows=tokens.name, head=tokens.head, tail=tokens.tail)
             planned[name] = (column,)
@@ -181,11 +241,14 @@ def plan_columns(fields: Mapping[str, Field]) -> dict[str, tuple[Column, ...]]:
 
 
 def _text_columns(field: Text, prefix: str) -> tuple[Column, ...]:
-    head, tail = len(field.start), len(field.end)
-    if head or tail or field.characters:
-        _refuse_pretrained(field, "start, end and characters")
     if isinstance(field.loaded, Pretrained):
-        head, tail = len(field.loaded.head), len(field.loaded.tail)
+        return _pretrained_columns(field, prefix)
+    if field.pair is not None:
+        raise InputError(
+            f"{option('pair')} joins two texts by a tokenizer's own template, which only an hf: "
+            f"tokenizer has. Give one, or name both columns in {option('text')} to join them."
+        )
+    head, tail = len(field.start), len(field.end)
     tokens = Column(f"{prefix}input_ids", "tokens", field.namespace, 0, head=head, tail=tail)
     if not field.characters:
         return (tokens,)
@@ -195,11 +258,38 @@ def _text_columns(field: Text, prefix: str) -> tuple[Column, ...]:
     )
 
 
-def _refuse_pretrained(field: Text, feature: str) -> None:
-    if isinstance(field.loaded, Pretrained):
+def _pretrained_columns(field: Text, prefix: str) -> tuple[Column, ...]:
+    if field.characters:
         raise InputError(
-            f"{feature} need whole tokens, and an hf: tokenizer splits words into pieces. "
+            "characters need whole tokens, and an hf: tokenizer splits words into pieces. "
             "Use another tokenizer for that field."
+        )
+    assert isinstance(field.loaded, Pretrained)
+    template, lexicon = field.template, field.loaded.lexicon
+    tokens = Column(
+        f"{prefix}input_ids",
+        "tokens",
+        field.namespace,
+        len(lexicon),
+        head=len(template.head),
+        tail=len(template.tail),
+        markers=template.markers,
+    )
+    if field.pair is None:
+        return (tokens,)
+    name, types = f"{prefix}token_type_ids", template.types
+    return tokens, Column(
+        name, "pair", field.namespace, _MOST_TOKENS, follows=tokens.name, markers=types
+    )
+
+
+def _check_taggable(text: Text, tags: Tags) -> None:
+    if text.pair is not None:
+        raise InputError(f"Tags are for one text, so leave out {option('pair')}.")
+    if tags.spans and text.by_word:
+        raise InputError(
+            "Spans are placed on the tokens of a whole text, and this one is encoded by_word. "
+            "Give the spans a text field of their own."
         )
 
 

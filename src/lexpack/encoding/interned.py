@@ -20,7 +20,8 @@ IdMap = Array | Ragged
 class Interned(NamedTuple):
     """Rows of strings, each string given as its position in `types`.
 
-    `types` is in order of first appearance. Lower-casing can leave equal strings in it.
+    `types` is in order of first appearance. Lower-casing can leave equal strings in it. It is None
+    where the ids are those of a pretrained vocabulary already.
     """
 
     ids: Array
@@ -54,8 +55,13 @@ def intern_strings(array: pa.Array) -> Interned:
 
 def count_types(pieces: Interned) -> Array:
     """Return how often each type occurs."""
-    counts = np.zeros(len(pieces.types), np.int64)
-    _count(pieces.ids, counts)
+    return count_ids(pieces.ids, len(pieces.types))
+
+
+def count_ids(ids: Array, size: int) -> Array:
+    """Return how often each id below `size` occurs."""
+    counts = np.zeros(size, np.int64)
+    _count(ids, counts)
     return counts
 
 
@@ -73,11 +79,6 @@ def first_positions(ids: Array) -> Array:
     highest = np.maximum.accumulate(ids)
     count = int(highest[-1]) + 1 if len(ids) else 0
     return np.searchsorted(highest, np.arange(count, dtype=ids.dtype))
-
-
-def select_types(table: IdMap, types: Array) -> IdMap:
-    """Return the table for these types alone, in this order."""
-    return take_rows(table, types) if isinstance(table, Ragged) else table.take(types)
 
 
 def take_rows(rows: Ragged, chosen: Array) -> Ragged:

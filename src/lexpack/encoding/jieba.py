@@ -1,30 +1,25 @@
 """jieba's word segmenter, with or without a dictionary of the user's own words."""
 
-import codecs
 import os
 import re
 import threading
 from collections.abc import Callable, Collection, Iterable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
-from pathlib import Path
 from typing import Any
 
 from lexpack.errors import InputError, MissingExtraError, option, quote, require
 from lexpack.options import Words
 from lexpack.runtime.progress import log
-from lexpack.storage.files import open_binary
-from lexpack.storage.lines import decode, read_whole
 from lexpack.storage.manifest import checksum
 from lexpack.storage.paths import local_path
 from lexpack.vocab.lexicon import checked_strings
+from lexpack.vocab.rules import read_lines
 
 Cut = Callable[[str], list[str]]
 
 # A word, then perhaps its frequency, then perhaps its part of speech.
 _ENTRY = re.compile(r"(\S+)(?:\s+([0-9]{1,12}))?(?:\s+[A-Za-z][A-Za-z_-]*)?")
-_UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 # Without this, every thread of a build would make a segmenter of its own.
 _MAKING = threading.Lock()
 
@@ -85,34 +80,12 @@ def read_dictionary(given: Words) -> UserDictionary:
 
 def _lines(given: Words) -> Iterable[str]:
     if isinstance(given, str | os.PathLike):
-        return _text_of(local_path(given)).splitlines()
+        return read_lines(local_path(given))
     if isinstance(given, Mapping) or not isinstance(given, Collection):
         raise InputError(f"user_dict is {quote(given)}; give a file's path, or a list of lines.")
     checked_strings(given)
     # A set's order changes from run to run, and an earlier word can change a later one's frequency.
     return sorted(given) if isinstance(given, set | frozenset) else given
-
-
-def _text_of(path: Path) -> str:
-    """Read UTF-8, or what editors on a Chinese Windows save: UTF-16 with its mark, or GBK."""
-    with open_binary(path) as file:
-        content = read_whole(file, path)
-    if content.startswith(_UTF16_MARKS):
-        with suppress(UnicodeError):
-            return content.decode("utf-16")
-    try:
-        return decode(content, path)
-    except InputError as not_utf8:
-        try:
-            text = content.decode("gb18030")
-        except UnicodeError:
-            raise not_utf8 from None
-    log.warning(
-        "%s is not UTF-8, and is read as GB18030: %s. If that is wrong, save it as UTF-8.",
-        path,
-        quote(text.splitlines()[:3]),
-    )
-    return text
 
 
 @lru_cache(maxsize=2)

@@ -10,11 +10,15 @@ import numpy as np
 import pyarrow as pa
 
 from lexpack.encoding.interned import IdMap, Interned, compact, take_rows, translate
+from lexpack.encoding.subwords.bpe import with_spaces
 from lexpack.encoding.subwords.compiled import compiled_form
+from lexpack.encoding.subwords.steps import steps_of
+from lexpack.encoding.templates import Template, template_of
+from lexpack.encoding.tokenizers import Tokenizer
 from lexpack.errors import InputError, option, require
-from lexpack.runtime.buffers import Array, Ragged, offsets_from, stacked, string_bytes
+from lexpack.runtime.buffers import Array, Ragged, offsets_from, stacked, string_bytes, strings_of
 from lexpack.runtime.spans import gather
-from lexpack.sources.values import is_list
+from lexpack.sources.values import compute, is_list
 from lexpack.storage.manifest import checksum
 from lexpack.vocab.lexicon import Lexicon
 
@@ -22,6 +26,7 @@ from lexpack.vocab.lexicon import Lexicon
 _PAD_TOKENS = ("[PAD]", "<pad>", "<|pad|>", "<|padding|>", "<|endoftext|>", "</s>")
 # The library makes an object for each text, so it is given this many at a time.
 _TEXTS_PER_CALL = 8192
+_BY_SPACES = Tokenizer("word")
 
 
 class Pretrained:
@@ -31,8 +36,7 @@ class Pretrained:
         definition: that JSON, with no truncation. Of its padding only `pad_token` is kept, where
             that is not the usual one.
         lexicon: every token, with the library's ids.
-        head: the ids that open every row, such as that of `[CLS]`.
-        tail: the ids that close it.
+        template: the ids that it puts around one text, such as that of `[CLS]`.
         compiled: the compiled form, or None if only the library can run this pipeline.
     """
 
@@ -57,7 +61,12 @@ class Pretrained:
             self.definition = json.dumps({**plain, "padding": {"pad_token": pad_token}})
         self.checksum = checksum(self.definition.encode())
         self.lexicon = _lexicon(ids, definition, ids.get(pad_token))
-        self.head, self.tail = self._template()
+        self.template = template_of(self._library, is_pair=False)
+        steps = steps_of(definition, "pre_tokenizer")
+        # A byte-level tokenizer knows the start of a word only by the space before it.
+        self._needs_spaces = any(
+            each["type"] == "ByteLevel" and not each["add_prefix_space"] for each in steps
+        )
         self.compiled = compiled_form(definition, self.lexicon)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -66,38 +75,46 @@ class Pretrained:
     def __repr__(self) -> str:
         return f"<Pretrained tokenizer of {len(self.lexicon):,} tokens>"
 
-    def tokenize(self, texts: pa.Array) -> Interned:
-        """Return each row as pieces that `table` gives the ids of."""
+    def split(self, texts: pa.Array) -> tuple[Interned, IdMap]:
+        """Return each text as pieces, and the ids of each distinct piece."""
         if is_list(texts.type):
-            import pyarrow.compute as pc
-
-            texts = pc.binary_join(texts, pa.scalar(" ", texts.type.value_type))
-        if self.compiled is not None:
-            return self.compiled.splitter.split(texts)
-        ids, offsets = self._encode(texts.to_pylist())
-        return Interned(compact(ids, len(self.lexicon)), offsets, self.lexicon.strings)
-
-    def normalise(self, pieces: Interned) -> Interned:
-        return pieces
-
-    def table(self, types: pa.Array) -> IdMap:
-        """Return the ids of the distinct pieces that `tokenize` gave."""
+            texts = compute().binary_join(texts, strings_of([" "])[0].cast(texts.type.value_type))
         if self.compiled is None:
-            return np.arange(len(types), dtype=np.uint32)
-        ids, others = self.compiled.encode(types)
+            ids, offsets = self._asked(texts)
+            every = np.arange(len(self.lexicon), dtype=np.uint32)
+            return Interned(compact(ids, len(every)), offsets, self.lexicon.strings), every
+        pieces = self.compiled.splitter.split(texts)
+        table, others = self.compiled.encode(pieces.types)
         if not len(others):
-            return ids
-        data, bounds = string_bytes(types)
-        asked = self._encode(gather(data, bounds[others], bounds[others + 1]).to_pylist())
-        order = np.arange(len(types))
-        order[others] = len(types) + np.arange(len(others))
-        return take_rows(stacked(ids, asked), order)
+            return pieces, table
+        data, bounds = string_bytes(pieces.types)
+        asked = self._asked(gather(data, bounds[others], bounds[others + 1]))
+        order = np.arange(len(pieces.types))
+        order[others] = len(order) + np.arange(len(others))
+        return pieces, take_rows(stacked(table, asked), order)
+
+    def split_words(self, texts: pa.Array) -> tuple[Interned, Ragged]:
+        """Return each text as words, and the ids of each distinct word, encoded by itself."""
+        words = _BY_SPACES.tokenize(texts)
+        return words, self.encode(with_spaces(words.types) if self._needs_spaces else words.types)
 
     def encode(self, texts: pa.Array, *, with_specials: bool = False) -> Ragged:
         """Return the uint32 ids of each text."""
-        ids, offsets, types = self.tokenize(texts)
-        ends = (self.head, self.tail) if with_specials else ()
-        return translate(Ragged(ids, offsets), self.table(types), np.uint32, *ends)
+        (ids, offsets, _), table = self.split(texts)
+        ends = (self.template.head, self.template.tail) if with_specials else ()
+        return translate(Ragged(ids, offsets), table, np.uint32, *ends)
+
+    def character_spans(self, texts: pa.Array) -> Ragged:
+        """Return the first character and the end of each token of each text, as [tokens, 2]."""
+        rows = self._library.encode_batch(texts.to_pylist(), add_special_tokens=False)
+        if rows and not hasattr(rows[0], "offsets"):
+            raise InputError(
+                "This version of tokenizers does not say where tokens are in a text, which spans "
+                'need. Install another with: pip install "tokenizers<1"'
+            )
+        spans = [row.offsets for row in rows]
+        values = np.array(list(chain.from_iterable(spans)), np.int64).reshape(-1, 2)
+        return Ragged(values, offsets_from(np.array(list(map(len, spans)), np.int64)))
 
     def ids(self, text: object) -> Array | None:
         """Return the library's int64 ids for one text, or None if it is not a valid string."""
@@ -109,7 +126,13 @@ class Pretrained:
     def to_json(self) -> dict[str, Any]:
         return {"tokenizer": self.name, "lowercase": self.lowercase, "definition": self.checksum}
 
-    def _encode(self, texts: list[str]) -> Ragged:
+    @functools.cached_property
+    def pair_template(self) -> Template:
+        """What the tokenizer puts around and between a pair of texts."""
+        return template_of(self._library, is_pair=True)
+
+    def _asked(self, strings: pa.Array) -> Ragged:
+        texts = strings.to_pylist()
         # Version 0.x works out character offsets unless it is called by this other name.
         encode = getattr(self._library, "encode_batch_fast", self._library.encode_batch)
         ids, lengths = [np.zeros(0, np.uint32)], list[int]()
@@ -119,15 +142,6 @@ class Pretrained:
             ids.append(np.fromiter(chain.from_iterable(rows), np.uint32))
             lengths.extend(map(len, rows))
         return Ragged(np.concatenate(ids), offsets_from(np.array(lengths, np.int64)))
-
-    def _template(self) -> tuple[tuple[int, ...], tuple[int, ...]]:
-        """Find the special tokens around a text, by encoding a sample with and without them."""
-        bare = self._library.encode("a 1 中", add_special_tokens=False).ids
-        full = self._library.encode("a 1 中", add_special_tokens=True).ids
-        for start in range(len(full) - len(bare) + 1):
-            if full[start : start + len(bare)] == bare:
-                return tuple(full[:start]), tuple(full[start + len(bare) :])
-        raise InputError("This tokenizer changes a text when it adds its special tokens.")
 
 
 @functools.lru_cache(maxsize=4)

@@ -12,10 +12,11 @@ import numpy as np
 
 from lexpack.encoding.characters import case_table, lower_span
 from lexpack.encoding.columns import Numberer
+from lexpack.encoding.fields import Text
 from lexpack.encoding.pretrained import Pretrained
 from lexpack.encoding.splitter import split_span
 from lexpack.encoding.subwords.wordpiece import WordPiece, match_span
-from lexpack.encoding.tokenizers import RULE_TOKENIZERS, Tokenizer
+from lexpack.encoding.tokenizers import RULE_TOKENIZERS
 from lexpack.runtime.buffers import Array
 from lexpack.runtime.interner import find_span
 from lexpack.runtime.jit import WINDOW, inline, kernel, specialised
@@ -29,22 +30,30 @@ _INT64 = np.dtype(np.int64)
 Single = Callable[[Any], Array | None]
 
 
-def single_encoder(numberer: Numberer) -> Single:
-    """Return a function from a text to its int64 ids, or to None where it cannot give them."""
-    tokenizer = numberer.tokenizer
-    around = np.array([*numberer.head, -1, *numberer.tail], np.int64)
+def single_encoder(field: Text, numberer: Numberer | None) -> Single:
+    """Return a function from a text to its int64 ids, or to None where it cannot give them.
+
+    Only a field with a pretrained tokenizer has no `numberer`.
+    """
+    tokenizer = field.loaded
     encode: Callable[..., int]
     fixed: tuple[Any, ...]
-    otherwise: Single = tokenizer.ids if isinstance(tokenizer, Pretrained) else lambda text: None
-    if isinstance(tokenizer, Pretrained) and isinstance(tokenizer.compiled, WordPiece):
-        encode = _encode_wordpiece
-        fixed = (around, *tokenizer.compiled.splitter.rules, *tokenizer.compiled.model[1:])
-    elif isinstance(tokenizer, Tokenizer) and tokenizer.name in RULE_TOKENIZERS:
+    otherwise: Single = _never
+    if isinstance(tokenizer, Pretrained):
+        if field.by_word or field.template != tokenizer.template or field.pair is not None:
+            return _never
+        otherwise, wordpiece = tokenizer.ids, tokenizer.compiled
+        if not isinstance(wordpiece, WordPiece):
+            return otherwise
+        around = np.array([*field.template.head, -1, *field.template.tail], np.int64)
+        encode, fixed = _encode_wordpiece, (around, *wordpiece.splitter.rules, *wordpiece.model[1:])
+    elif numberer is not None and tokenizer.name in RULE_TOKENIZERS:
+        around = np.array([*numberer.head, -1, *numberer.tail], np.int64)
         cases = case_table(tokenizer.characters) if tokenizer.lowercase else None
         encode = _encode_tokens
         fixed = (around, *tokenizer.splitter.rules, cases, numberer.final, *numberer.interner.table)
     else:
-        return otherwise
+        return _never
     run = partial(specialised(encode, *fixed, b"", around), *fixed)
     spare, empty, utf8 = len(around) + 2, np.empty, str.encode
 
@@ -60,6 +69,10 @@ def single_encoder(numberer: Numberer) -> Single:
         return work[:count] if count >= 0 else otherwise(text)
 
     return encode_text
+
+
+def _never(text: Any) -> None:
+    return None
 
 
 @inline

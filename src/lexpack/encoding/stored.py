@@ -24,6 +24,8 @@ FIELD_TYPES: dict[str, type[Field]] = {
     "tags": Tags,
 }
 FIELDS_FILE = "encoder.json"
+# These are left out while they have these values, so that such a field stays one of format 1.
+_UNUSED = {"pair": None, "by_word": False, "spans": False}
 _PROBES = (
     "The U.S. team didn't win 3-2, did it? E-mail us_1@example.org (FREE!)",
     "南京市长江大桥今天通车，iPhone 15售价￥5,999。",
@@ -38,7 +40,12 @@ def field_json(field: Field) -> dict[str, Any]:
     if isinstance(field, Text):
         del settings["user_dict"]  # The tokenizer names it, and only if there is one.
         settings |= field.loaded.to_json()
-    return settings
+    return {key: each for key, each in settings.items() if each is not _UNUSED.get(key, ...)}
+
+
+def without_columns(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Return a field's settings, apart from where a source had its columns."""
+    return {**settings, "column": None, **({"pair": True} if "pair" in settings else {})}
 
 
 def write_fields(

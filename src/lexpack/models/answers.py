@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from lexpack.dataset.corpus import Corpus
+from lexpack.encoding.sequences import PAIR_PARTS
 from lexpack.models.decision import Decision, probabilities_of
 from lexpack.models.inputs import Inputs
 from lexpack.models.model import Targets
@@ -96,7 +97,11 @@ class Answers:
     def table(self, corpus: Corpus, rows: Array, answer: str) -> pa.Table:
         """Describe some rows of the corpus. The prediction's column is called `answer`."""
         taken = corpus.take(rows)
-        texts = [each.strings() for each in Inputs.of_corpus(taken)]
+        blocks = [each.parts() for each in Inputs.of_corpus(taken)]
+        texts = {
+            name: pa.chunked_array([each[name].strings() for each in blocks], pa.large_string())
+            for name in PAIR_PARTS[: 1 + (corpus.encoder.text.pair is not None)]
+        }
         places = list(map(corpus.originals.place, rows.tolist())) if corpus.originals else []
         files, lines = zip(*places, strict=True) if places else [[None] * len(rows)] * 2
         table = pa.table(
@@ -104,7 +109,7 @@ class Answers:
                 "row": number_array(rows),
                 "file": pa.array(files, pa.string()),
                 "line": pa.array(lines, pa.int64()),
-                "text": pa.chunked_array(texts, pa.large_string()),
+                **texts,
             }
         )
         names = pa.array(self.labels)

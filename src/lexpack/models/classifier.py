@@ -15,7 +15,7 @@ from lexpack.encoding.tokenizers import Function
 from lexpack.errors import InputError, check_whole, option, quote
 from lexpack.models import data as preparing
 from lexpack.models import folder
-from lexpack.models.catalog import checked_options
+from lexpack.models.catalog import checked_options, export_model
 from lexpack.models.explanation import Explanation
 from lexpack.models.inputs import Inputs
 from lexpack.models.metrics import Evaluation
@@ -145,7 +145,8 @@ class Classifier:
         """Return each text's likeliest label, or for a multi-label model a list of labels.
 
         That list has the labels of probability 0.5 or more, likeliest first. If every training row
-        had a label, it has at least the likeliest.
+        had a label, it has at least the likeliest. A model that was trained with `pair` takes
+        tuples of two texts, here and in its other methods.
         """
         if self.multi_label:
             return [[label for label, _ in row] for row in self.rank(texts)]
@@ -216,7 +217,7 @@ class Classifier:
         write_table(tables, local_path(out), overwrite=overwrite, are_alike=texts.is_uniform)
         return None
 
-    def explain(self, text: str, label: Any = None) -> Explanation:
+    def explain(self, text: str | tuple[str, str], label: Any = None) -> Explanation:
         """Return the pieces of a text with what each adds to a label's score, the largest first.
 
         For the default model this is exact: with `.intercept` they sum to `.score`, the logit from
@@ -224,7 +225,7 @@ class Classifier:
         without that piece, which costs up to 65 predictions.
 
         Args:
-            text: one string.
+            text: one string, or two for a model of pairs.
             label: by default the likeliest.
         """
         return self._predictor.explain(text, label)
@@ -237,6 +238,15 @@ class Classifier:
         """
         with folder.drafting(located(path), overwrite=overwrite) as draft:
             self.path = folder.write_predictor(draft, self._predictor).root
+
+    def export(self, folder: StrPath) -> None:
+        """Write a `bert` model as a folder that sentence-transformers and transformers open.
+
+        Raises:
+            InputError: this is another kind of model.
+            ConflictError: the folder exists and is not empty.
+        """
+        export_model(self._predictor, local_path(folder))
 
     def evaluate(self, corpus: Any, *, split: str | None = None, **options: Any) -> Evaluation:
         """Score labelled data. Labels are matched by name; one that the model lacks is missed.

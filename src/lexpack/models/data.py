@@ -13,7 +13,6 @@ from lexpack.dataset.encoder import Encoder
 from lexpack.dataset.hashes import row_hashes
 from lexpack.errors import InputError, check_choice, option, quote
 from lexpack.models.catalog import checked_options, model_type
-from lexpack.models.inputs import text_field
 from lexpack.models.model import Task, is_multi_label, lexicon_of
 from lexpack.models.provenance import MOST_SEEN_UNWARNED, Provenance, Splits, division_of
 from lexpack.options import ModelOptions, as_flags, declared
@@ -56,8 +55,25 @@ def training_splits(data: Any, model: str, options: Mapping[str, Any], seed: int
         for key, value in options.items()
         if key not in declared(ModelOptions) and value is not None
     }
-    if splits := built_splits(data, building):
-        return splits
+    if "pair" in building:
+        _check_takes_pairs(model)
+    splits = built_splits(data, building) or _built_to_suit(data, model, own, building, seed)
+    if any(corpus.encoder.text.pair is not None for corpus in splits.values()):
+        _check_takes_pairs(model)
+    return splits
+
+
+def _check_takes_pairs(model: str) -> None:
+    if model != "bert":
+        raise InputError(
+            f"The {model} model reads one text, and cannot compare the two of a pair. Set "
+            f"{option('model')} to bert, or join the columns by naming both in {option('text')}."
+        )
+
+
+def _built_to_suit(
+    data: Any, model: str, own: ModelOptions, building: Mapping[str, Any], seed: int
+) -> Splits:
     is_decided = not building.keys().isdisjoint({"encoder", "fields", "vocab"})
     suited = {} if is_decided else {"tags": False, **model_type(model).build_settings(own)}
     return build_for_model(data, {**suited, **building, "seed": seed})
@@ -207,7 +223,7 @@ def check_same_ids(corpus: Corpus, encoder: Encoder) -> None:
 
 
 def _described(encoder: Encoder) -> str:
-    tokenizer, size = text_field(encoder).loaded, len(lexicon_of("input_ids", encoder))
+    tokenizer, size = encoder.text.loaded, len(lexicon_of("input_ids", encoder))
     case = "in lower case" if tokenizer.lowercase else "with case kept"
     return f"{size:,} {tokenizer.name} tokens {case}"
 

@@ -23,7 +23,7 @@ class Explanation(list[tuple[str, float]]):
 
     Attributes:
         label: the label that is explained.
-        spans: where each piece starts and ends in the text.
+        spans: where each piece starts and ends in the text, or in a pair that a space joins.
         intercept: the part of the score that no piece accounts for.
         score: `intercept` plus all contributions. For the default model it is the label's logit,
             and for the others its log odds.
@@ -69,13 +69,28 @@ def token_spans(text: str, tokens: Iterable[bytes]) -> list[Span]:
     return list(zip(np.minimum(firsts, lasts).tolist(), lasts.tolist(), strict=True))
 
 
-def by_removal(text: str, label: Any, log_odds: Callable[[list[str]], Array]) -> Explanation:
-    """Explain any model by how far the log odds fall without each word, or run of words."""
+def by_removal(
+    parts: Sequence[str], label: Any, log_odds: Callable[[list[list[str]]], Array]
+) -> Explanation:
+    """Explain any model by how far the log odds fall without each word, or run of words.
+
+    `parts` is one text, or the two of a pair. Spans count as if a space joined those.
+    """
+    words = [_word_spans(part) for part in parts]
+    step = max(-(-sum(map(len, words)) // _MOST_TRIALS), 1)
+    spans, trials, base = [], [list(parts)], 0
+    for side, (part, own) in enumerate(zip(parts, words, strict=True)):
+        for at in range(0, len(own), step):
+            start, end = own[at][0], own[at : at + step][-1][1]
+            spans.append((base + start, base + end))
+            trials.append([*parts[:side], part[:start] + part[end:], *parts[side + 1 :]])
+        base += len(part) + 1
+    whole, *without = log_odds(trials).tolist()
+    return explanation_of(" ".join(parts), label, spans, [whole - each for each in without], whole)
+
+
+def _word_spans(text: str) -> list[Span]:
     folded = fold(string_bytes(strings_of([text])))
     starts, ends, (_, count) = _BASIC.splitter.spans(folded)
     content = folded.values.tobytes()
-    words = token_spans(text, (content[a:b] for a, b in zip(starts[:count], ends, strict=False)))
-    step = max(-(-len(words) // _MOST_TRIALS), 1)
-    spans = [(words[at][0], words[at : at + step][-1][1]) for at in range(0, len(words), step)]
-    whole, *without = log_odds([text, *(text[:a] + text[b:] for a, b in spans)]).tolist()
-    return explanation_of(text, label, spans, [whole - each for each in without], whole)
+    return token_spans(text, (content[a:b] for a, b in zip(starts[:count], ends, strict=False)))

@@ -9,26 +9,22 @@ import numpy as np
 import pyarrow as pa
 
 from lexpack.dataset.corpus import Corpus
-from lexpack.dataset.encoder import Encoder, Texts, as_arrow
-from lexpack.encoding.fields import Text
-from lexpack.encoding.interned import intern_strings, translate
+from lexpack.dataset.encoder import Encoder, Texts
+from lexpack.encoding.interned import intern_strings, take_rows, translate
 from lexpack.encoding.pretrained import Pretrained
+from lexpack.encoding.sequences import PAIR_PARTS, is_pairs, sequences
 from lexpack.encoding.splitter import Splitter
 from lexpack.encoding.tokenizers import RULE_TOKENIZERS, Tokenizer
-from lexpack.runtime.buffers import Ragged, read_only, string_array, string_bytes, strings_of
-from lexpack.sources.values import is_list
+from lexpack.runtime.buffers import Array, Ragged, read_only, string_array, string_bytes, strings_of
+from lexpack.sources.values import compute, is_list
 
 _UNKNOWN = "\N{REPLACEMENT CHARACTER}"
 _BY_SPACES = Tokenizer("word")
 
 
-def text_field(encoder: Encoder) -> Text:
-    return next(field for field in encoder.fields.values() if isinstance(field, Text))
-
-
 def splitter_of(encoder: Encoder) -> Splitter:
     """Return what finds the encoder's tokens in `Inputs.spelled`."""
-    tokenizer = text_field(encoder).loaded
+    tokenizer = encoder.text.loaded
     return (tokenizer if isinstance(tokenizer, Tokenizer) else _BY_SPACES).splitter
 
 
@@ -37,33 +33,40 @@ class Inputs:
 
     Args:
         encoder: the model's.
-        texts: strings or lists of tokens. One text may be its UTF-8 bytes, which spares a server
-            the cost of an Arrow array. None for rows of a built dataset, which has only ids.
+        texts: strings, lists of tokens, or pairs. One text may be its UTF-8 bytes, which spares a
+            server the cost of an Arrow array. None for rows of a built dataset, which has only ids.
         ids: their ids, if those are known already.
+        firsts: with the ids of pairs, how many tokens each first text has.
     """
 
     def __init__(
-        self, encoder: Encoder, texts: "pa.Array | bytes | None", ids: Ragged | None = None
+        self,
+        encoder: Encoder,
+        texts: "pa.Array | bytes | None",
+        ids: Ragged | None = None,
+        firsts: Array | None = None,
     ) -> None:
-        self._encoder, self._texts, self._ids = encoder, texts, ids
+        self._encoder, self._texts, self._ids, self._firsts = encoder, texts, ids, firsts
 
     @classmethod
     def of(cls, texts: "Texts | pa.Array", encoder: Encoder) -> Self:
         """Check what a user gave."""
-        if type(texts) is list and len(texts) == 1:
+        if type(texts) is list and len(texts) == 1 and encoder.text.pair is None:
             try:
                 return cls(encoder, str.encode(texts[0]))
             except (TypeError, UnicodeError):
-                pass  # `as_arrow` takes a list of tokens, and explains anything else.
-        return cls(encoder, as_arrow(texts, nulls_are_empty=True))
+                pass  # The encoder takes a list of tokens, and explains anything else.
+        return cls(encoder, encoder.checked(texts, nulls_are_empty=True))
 
     @classmethod
     def of_corpus(cls, corpus: Corpus, *, ids_only: bool = False) -> Iterator[Self]:
         """Yield the rows of each shard."""
         originals = None if ids_only else corpus.originals
         bounds = pairwise(corpus.shards.starts.tolist())
-        for (start, stop), ids in zip(bounds, corpus.blocks(), strict=True):
-            yield cls(corpus.encoder, originals and originals.texts[start:stop], ids)
+        for shard, ((start, stop), ids) in enumerate(zip(bounds, corpus.blocks(), strict=True)):
+            pairs = corpus.finder.column_ids(shard).get("token_type_ids")
+            texts = originals and originals.texts[start:stop]
+            yield cls(corpus.encoder, texts, ids, pairs and pairs.ids)
 
     @property
     def has_texts(self) -> bool:
@@ -85,7 +88,8 @@ class Inputs:
                 offsets = ids.offsets[start : start + rows + 1]
                 ids = Ragged(ids.values[offsets[0] : offsets[-1]], offsets - offsets[0])
             texts = None if self._texts is None else self._texts[start : start + rows]
-            yield Inputs(self._encoder, texts, ids)
+            firsts = None if self._firsts is None else self._firsts[start : start + rows]
+            yield Inputs(self._encoder, texts, ids, firsts)
 
     def ids(self) -> Ragged:
         """Return the encoder's ids. They are of any unsigned type, and inside its vocabulary."""
@@ -96,13 +100,38 @@ class Inputs:
             return Ragged(ids.astype(np.uint32), np.array([0, len(ids)]))
         return self._encoder.encode(self._texts)
 
+    def sequences(self) -> tuple[Ragged, Array | None]:
+        """Return the ids and, for pairs, how many tokens each first text has."""
+        if self._ids is None and self._encoder.text.pair is not None:
+            return sequences(self._encoder.text, self._texts, np.uint32)
+        return self.ids(), self._firsts
+
+    def parts(self) -> dict[str, "Inputs"]:
+        """Return these as `text` or, if they are pairs, the two sides as `text` and `pair`."""
+        if self._encoder.text.pair is None:
+            return {"text": self}
+        if isinstance(self._texts, pa.Array):
+            return {name: Inputs(self._encoder, self._texts.field(name)) for name in PAIR_PARTS}
+        (ids, offsets), firsts = self.sequences()
+        middles = offsets[:-1] + self._encoder.columns[0].head + firsts
+        halves = Ragged(ids, np.insert(offsets, np.arange(1, len(offsets)), middles).astype(int))
+        return {
+            name: Inputs(self._encoder, None, take_rows(halves, np.arange(side, 2 * len(self), 2)))
+            for side, name in enumerate(PAIR_PARTS)
+        }
+
     def written(self) -> Ragged:
-        """Return the UTF-8 of each text. Tokens are joined, and a built dataset's are spelled."""
+        """Return the UTF-8 of each text. Tokens and pairs are joined, and ids are spelled."""
         texts = self._texts
         if isinstance(texts, bytes):
             return Ragged(np.frombuffer(texts, np.uint8), read_only(np.array([0, len(texts)])))
         if texts is None:
             return _joined(self.ids(), _spellings(self._encoder))
+        if is_pairs(texts):
+            first, second = (each.strings() for each in self.parts().values())
+            return string_bytes(
+                compute().binary_join_element_wise(first, second, strings_of(" ")[0])
+            )
         if not is_list(texts.type):
             return string_bytes(texts)
         ids, offsets, types = intern_strings(texts)
@@ -140,7 +169,7 @@ def _spellings(encoder: Encoder) -> Ragged:
 def _with_separators(tokens: pa.Array, encoder: Encoder) -> Ragged:
     data, offsets = string_bytes(tokens)
     data, offsets = data[offsets[0] : offsets[-1]], offsets - offsets[0]
-    if text_field(encoder).loaded.name == "char":  # To this tokenizer, a space is a token.
+    if encoder.text.loaded.name == "char":  # To this tokenizer, a space is a token.
         return Ragged(data, offsets)
     return Ragged(np.insert(data, offsets[1:], ord(" ")), offsets + np.arange(len(offsets)))
 

@@ -12,7 +12,7 @@ from lexpack.models.answers import Answers
 from lexpack.models.explanation import Explanation
 from lexpack.runtime.buffers import Array
 
-Explain = Callable[[str, Any], Explanation]
+Explain = Callable[[Any, Any], Explanation]
 
 _WIDEST_JSON_MATRIX = 1000
 
@@ -66,7 +66,7 @@ class Evaluation:
 
         The columns are `row` (its position in the split), `file`, `line`, `text`, `label`,
         `prediction` and `probability` (of the likeliest label). A built dataset has no files or
-        lines, and its texts are spelled from their tokens.
+        lines, and its texts are spelled from their tokens. Pairs have `pair` after `text`.
         """
         assert self._corpus is not None
         order = (-self._answers.confidences[self._wrong]).argsort(kind="stable")

@@ -23,6 +23,7 @@ from lexpack.models.provenance import Provenance
 from lexpack.runtime.buffers import Array
 from lexpack.runtime.progress import track
 from lexpack.sources.labels import typed_labels
+from lexpack.sources.values import text_of
 
 _SCORES_AT_ONCE = 1 << 22
 _LEAST_SHARE = 1e-12
@@ -99,9 +100,10 @@ class Predictor:
         answers = Answers.of(self._typed(labels), self.decision, blocks(), matched)
         return Evaluation(answers, corpus, self.explain)
 
-    def explain(self, text: str, label: Any = None) -> Explanation:
+    def explain(self, text: Any, label: Any = None) -> Explanation:
         """See `Classifier.explain`."""
-        if not isinstance(text, str):
+        has_pairs = self.encoder.text.pair is not None
+        if not has_pairs and not isinstance(text, str):
             raise InputError(f"explain takes one text, not {quote(text)}.")
         inputs = Inputs.of([text], self.encoder)
         if label is None:
@@ -114,14 +116,17 @@ class Predictor:
             spans = token_spans(text, tokens)
             return explanation_of(text, self.labels[at], spans, amounts.tolist(), logit)
 
-        def log_odds(texts: list[str]) -> Array:
+        def log_odds(trials: list[list[str]]) -> Array:
+            texts = trials if has_pairs else [each for (each,) in trials]
             table = np.concatenate(list(self.probabilities(Inputs.of(texts, self.encoder))))
             own = table[:, at]
             rest = 1 - own if self.decision.multi_label else np.delete(table, at, 1).sum(1)
             ratios: Array = np.log(own.clip(_LEAST_SHARE) / rest.clip(_LEAST_SHARE))
             return ratios
 
-        return by_removal(text, self.labels[at], log_odds)
+        return by_removal(
+            list(map(text_of, text)) if has_pairs else [text], self.labels[at], log_odds
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
         # The exported form is small: it has no look-up tables, and its weights are narrow.

@@ -27,7 +27,7 @@ def quick_replier(model: Classifier) -> Callable[[str, int | None], Reply | None
     return reply
 
 
-def explanation_reply(model: Classifier, text: str, label: Any) -> Reply:
+def explanation_reply(model: Classifier, text: Any, label: Any) -> Reply:
     """Return `Classifier.explain` as JSON. `start` and `end` count code points."""
     found = model.explain(text, label)
     pieces = [

@@ -12,7 +12,8 @@ from typing import Any
 
 from lexpack.dataset.encoder import Encoder
 from lexpack.dataset.recipe import replay_of
-from lexpack.errors import InputError, quote
+from lexpack.encoding.sequences import texts_of
+from lexpack.errors import InputError, option, quote
 from lexpack.options import LayoutOptions, checked
 from lexpack.runtime.buffers import strings_of
 from lexpack.runtime.progress import log
@@ -36,6 +37,8 @@ _BLOCK_BYTES = 2**20
 
 def is_table(path: Location, encoder: Encoder, options: Mapping[str, Any]) -> bool:
     """Tell whether the options, a file's name or its likeness to training data show columns."""
+    if encoder.text.pair is not None:
+        return True
     if options.keys() - {"encoding"}:
         return options.get("format") != "lines" or bool(options.get("header"))
     if not path.is_file():
@@ -90,6 +93,9 @@ class TextSource:
         by_split: bool = False,
     ) -> None:
         self._source, self._keep, self._opened = source, keep, None
+        self._field = encoder.text
+        if "pair" in checked(LayoutOptions, options) and encoder.text.pair is None:
+            raise InputError(f"This model reads single texts, so leave out {option('pair')}.")
         self._options = options = checked(LayoutOptions, options)
         self.is_uniform, replay = True, replay_of(encoder)
         self.empty_columns: Sequence[str] = ["text"] if keep else []
@@ -130,7 +136,7 @@ class TextSource:
             with self._opened.snapshot.unchanged():
                 for name, split in self._opened.splits.items():
                     blocks = in_parallel(methodcaller("read"), split.blocks(_BLOCK_BYTES))
-                    yield from ((name, self._with_files(rows)) for rows in blocks)
+                    yield from ((name, self._with_files(self._paired(rows))) for rows in blocks)
         elif self._source is None:
             return
         elif hasattr(self._source, "read1"):
@@ -138,6 +144,9 @@ class TextSource:
         else:
             with open_binary(path := located(self._source)) as stream:
                 yield from self._lines(stream, str(path))
+
+    def _paired(self, rows: Rows) -> Rows:
+        return replace(rows, columns={"text": texts_of("text", self._field, rows.columns)})
 
     def _with_files(self, rows: Rows) -> Rows:
         """Name each row's file, if it is a document of its own."""

@@ -28,6 +28,8 @@ _TEXTS_AT_ONCE = 1 << 14
 
 def lessons_of(teacher: Predictor, source: Any, task: Task, splits: Splits) -> Lessons:
     """Have a teacher answer the distinct texts of `source`, but none that `splits` have."""
+    if teacher.encoder.text.pair is not None:
+        raise InputError("The teacher reads pairs of texts, which the default model cannot use.")
     positions = _positions(teacher, task)
     texts = _new_texts(source, task.train.encoder, splits)
     parts, done = [], 0

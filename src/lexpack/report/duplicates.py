@@ -80,7 +80,8 @@ def _decoded(corpus: Corpus, row: int, kinds: Sequence[str]) -> list[str]:
 
     def names(column: Column) -> list[str]:
         ids = np.atleast_1d(item[column.name])
-        inner = ids[column.head : len(ids) - column.tail][:_EXAMPLE_TOKENS]
+        inner = ids[column.head : len(ids) - column.tail]
+        inner = inner[inner >= 0][:_EXAMPLE_TOKENS]  # A word's later pieces have no tag.
         # Not `decode`, which would make a string of every token in the lexicon.
         return [corpus.vocab[column.namespace].strings[each].as_py() for each in inner.tolist()]
 

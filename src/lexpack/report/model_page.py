@@ -8,6 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from lexpack.encoding.sequences import PAIR_PARTS
 from lexpack.models.metrics import Evaluation, Explain
 from lexpack.report.audit import Audit
 from lexpack.report.html import document, plot, section, table_html
@@ -151,7 +152,8 @@ def _rows(title: str, table: pa.Table, answer: str, explain: Explain | None) -> 
     for row in shown:
         cells = joined_labels(row["label"]), joined_labels(row[answer]), f"{row['probability']:.2f}"
         rest = "".join(f"<td>{escape(cell)}</td>" for cell in (*cells, _place(row, has_one_file)))
-        text = _marked(row["text"], _deciding_label(row["label"], row[answer]), explain)
+        label = _deciding_label(row["label"], row[answer])
+        text = _marked_row([row[key] for key in PAIR_PARTS if key in row], label, explain)
         body.append(f'<tr><td dir="auto">{text}</td>{rest}</tr>')
     legend = (
         '<mark class="for">speaks for the answer</mark> <mark class="against">against it</mark>'
@@ -176,14 +178,25 @@ def _deciding_label(label: Any, answer: Any) -> Any:
     return next((e for e in answer if e not in label), None) if isinstance(answer, list) else answer
 
 
-def _marked(text: str, label: Any, explain: Explain | None) -> str:
-    """Return a text as HTML, with its strongest pieces marked. A long one shows where those are."""
+def _marked_row(texts: list[str], label: Any, explain: Explain | None) -> str:
+    """Return a text or a pair of them as HTML, with the strongest pieces marked."""
     marks: list[tuple[int, int, float]] = []
+    heads = [text[:_MOST_EXPLAINED] for text in texts]
     if explain:
-        found = explain(text[:_MOST_EXPLAINED], label)
+        found = explain(heads if heads[1:] else heads[0], label)
         pieces = ((*span, amount) for span, (_, amount) in zip(found.spans, found, strict=True))
         marks = sorted(pieces, key=lambda piece: -abs(piece[2]))[:_MOST_MARKS]
     largest = max((abs(amount) for *_, amount in marks), default=0) or 1
+    parts = []
+    for text, head in zip(texts, heads, strict=True):
+        parts.append(_marked(text, [each for each in marks if each[1] <= len(head)], largest))
+        shift = len(head) + 1
+        marks = [(start - shift, end - shift, e) for start, end, e in marks if start >= shift]
+    return "<hr>".join(parts)
+
+
+def _marked(text: str, marks: list[tuple[int, int, float]], largest: float) -> str:
+    """Return one text with its marks, the strongest first. A long one shows where that is."""
     first = 0
     if marks and len(text) > _MOST_CHARACTERS:
         first = min(max(marks[0][0] - _MOST_CHARACTERS // 2, 0), len(text) - _MOST_CHARACTERS)

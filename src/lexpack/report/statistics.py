@@ -68,7 +68,7 @@ def _label_counts(corpus: Corpus) -> dict[str, dict[str, int]]:
             else:
                 found = _occurrences(corpus, column, 0, 0)
             names = corpus.vocab[column.namespace]
-            counts[column.name] = dict(zip(names, found.tolist(), strict=True))
+            counts[column.name] = dict(zip(names, found[: len(names)].tolist(), strict=True))
     return counts
 
 
@@ -94,7 +94,7 @@ def _text_statistics(data: Dataset, column: Column, max_length: int | None) -> d
             "tokens": int(counts[name].sum()),
             "unknown_tokens": unknown[name],
             "unknown_rate": unknown[name] / max(int(counts[name].sum()), 1),
-            "empty_rows": own.rows - own.longer_than(column.head + column.tail),
+            "empty_rows": own.rows - own.longer_than(column.fixed),
             "lengths": own.summary(),
             "histogram": {"bin_width": bin_width, "rows": own.histogram(bin_width, bulk)},
             "truncation": [own.cut_by(limit) for limit in limits],
@@ -154,10 +154,11 @@ def _coverage(counts: Mapping[str, Array], specials: list[int]) -> dict[str, lis
 
 
 def _occurrences(corpus: Corpus, column: Column, head: int, tail: int) -> Array:
-    """Count each id of a list column, leaving out `head` and `tail` ids of every row."""
+    """Count each id of a list column, without the `head`, middle and `tail` ids of every row."""
     counts = np.zeros(column.size, np.int64)
     for ids, offsets in corpus.blocks(column.name):
         _count(ids, offsets, head, tail, counts)
+    np.subtract.at(counts, list(column.markers[head : head + column.middle]), len(corpus))
     return counts
 
 

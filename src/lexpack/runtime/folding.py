@@ -21,18 +21,18 @@ CODE_BITS = np.uint64(21)
 CODE_MASK = np.uint64(2**21 - 1)
 IS_KNOWN = np.uint64(2**63)
 
-_GROWTH = 3  # The most bytes that one byte can become.
+GROWTH = 3  # The most bytes that one byte can become.
 _INVISIBLE = ("Zs", "Zl", "Zp", "Cc", "Cf")
 _PAGE = 256
-_table = np.zeros(CODE_POINTS, np.uint64)
+FOLDS = np.zeros(CODE_POINTS, np.uint64)
 
 
 def fold(texts: Ragged) -> Ragged:
     """Fold rows of valid UTF-8."""
     data, offsets = texts
-    out = np.empty(_GROWTH * (offsets[-1] - offsets[0]), np.uint8)
+    out = np.empty(GROWTH * (offsets[-1] - offsets[0]), np.uint8)
     ends = np.zeros(len(offsets), np.int64)
-    with_table(texts, lambda table: _fold_rows(data, offsets, table, out, ends))
+    with_table(texts, lambda table: fold_rows(data, offsets, table, out, ends))
     return Ragged(out[: ends[-1]], ends)
 
 
@@ -41,17 +41,17 @@ def with_table(texts: Ragged, attempt: Callable[[Array], bool]) -> None:
 
     Filling the whole table would take seconds, so only the parts that texts need are filled.
     """
-    if attempt(_table):
+    if attempt(FOLDS):
         return
     is_needed = np.zeros(CODE_POINTS // _PAGE, np.bool_)
-    _mark_pages(texts.values, texts.offsets[0], texts.offsets[-1], _table, is_needed)
+    _mark_pages(texts.values, texts.offsets[0], texts.offsets[-1], FOLDS, is_needed)
     for first in (np.flatnonzero(is_needed) * _PAGE).tolist():
         codes = np.arange(first, first + _PAGE, dtype=np.uint64)
         page = "".join(map(chr, codes.tolist()))
         if not (page.isprintable() and _decomposed(page) == page):
             codes[:] = list(map(_entry, page))
-        _table[first : first + _PAGE] = codes | IS_KNOWN
-    attempt(_table)
+        FOLDS[first : first + _PAGE] = codes | IS_KNOWN
+    attempt(FOLDS)
 
 
 def _decomposed(text: str) -> str:
@@ -75,7 +75,7 @@ def _mark_pages(data: Array, position: int, end: int, table: Array, is_needed: A
 
 
 @kernel
-def _fold_rows(data: Array, offsets: Array, table: Array, out: Array, ends: Array) -> bool:
+def fold_rows(data: Array, offsets: Array, table: Array, out: Array, ends: Array) -> bool:
     """Fold each row: `Ｃé` gives `ce` and a combining accent."""
     used = 0
     for row in range(len(offsets) - 1):

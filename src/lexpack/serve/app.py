@@ -78,19 +78,21 @@ class _Service:
 
     def __init__(self, model: Classifier, limits: Limits) -> None:
         self._model, self._limits = model, limits
+        self._has_pairs = model.encoder.text.pair is not None
         self._quick_reply = quick_replier(model)
         self._small, self._large = threads(), threads()
 
     def warm_up(self) -> None:
         """Load the kernels and tables that one text, several texts and a long text need."""
         text = "Warm up, 预热。"
-        for texts in ([text], [text, ""], [text * 4000], [text * 4000, ""]):
+        short, empty, long = ((e, e) if self._has_pairs else e for e in (text, "", text * 4000))
+        for texts in ([short], [short, empty], [long], [long, empty]):
             replies(self._model, texts, 2)
-        explanation_reply(self._model, text, None)
+        explanation_reply(self._model, short, None)
 
     async def predict(self, request: Request) -> Response:
         body = await read_body(request, self._limits)
-        texts, top_k = to_predict(body, self._limits, len(self._model.labels))
+        texts, top_k = to_predict(body, self._limits, len(self._model.labels), self._has_pairs)
         if len(texts) == 1 and (reply := self._quick_reply(texts[0], top_k)):
             return _json({"predictions": [reply]})
         is_small = len(body) <= _SMALL_BYTES and len(texts) <= _SMALL_TEXTS
@@ -98,13 +100,15 @@ class _Service:
         return await _on(pool, lambda: {"predictions": replies(self._model, texts, top_k)})
 
     async def explain(self, request: Request) -> Response:
-        text, label = to_explain(await read_body(request, self._limits))
+        text, label = to_explain(await read_body(request, self._limits), self._has_pairs)
         return await _on(self._large, lambda: explanation_reply(self._model, text, label))
 
     async def health(self, request: Request) -> Response:
         model = self._model
         facts = {"model": model.summary["model"], "multi_label": model.multi_label}
-        return _json({"status": "ok", **facts, "labels": len(model.labels)})
+        return _json(
+            {"status": "ok", **facts, "labels": len(model.labels), "pairs": self._has_pairs}
+        )
 
 
 def _on(pool: Executor, answer: Callable[[], Any]) -> Awaitable[Response]:

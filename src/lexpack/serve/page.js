@@ -4,9 +4,14 @@
 const SHOWN_LABELS = 5;
 const PAUSE_MS = 200;
 
-const [input, error, answer, labels, words] = ["text", "error", "answer", "labels", "words"].map(
-  (id) => document.getElementById(id),
-);
+const [input, second, error, answer, labels, words] = [
+  "text",
+  "pair",
+  "error",
+  "answer",
+  "labels",
+  "words",
+].map((id) => document.getElementById(id));
 let latest = 0;
 let timer;
 
@@ -62,10 +67,11 @@ function showWords(text, pieces) {
 }
 
 async function update(selected = 0) {
-  const text = input.value;
+  const text = second.hidden ? input.value : [input.value, second.value];
+  const shown = [text].flat().join("\n"); // The server counts one character between a pair.
   const turn = ++latest; // An answer that arrives after a later request was sent is dropped.
   error.textContent = "";
-  if (!text.trim()) {
+  if (!shown.trim()) {
     answer.hidden = true;
     return;
   }
@@ -74,10 +80,10 @@ async function update(selected = 0) {
     [prediction] = (await post("predict", { texts: [text], top_k: SHOWN_LABELS })).predictions;
     if (turn !== latest) return;
     showLabels(prediction, selected);
-    words.textContent = text;
+    words.textContent = shown;
     answer.hidden = false;
     const { pieces } = await post("explain", { text, label: prediction.labels[selected] });
-    if (turn === latest) showWords(text, pieces);
+    if (turn === latest) showWords(shown, pieces);
   } catch (failure) {
     if (turn !== latest) return;
     error.textContent = failure.message;
@@ -85,7 +91,13 @@ async function update(selected = 0) {
   }
 }
 
-input.addEventListener("input", () => {
-  clearTimeout(timer);
-  timer = setTimeout(() => update(), PAUSE_MS);
-});
+for (const box of [input, second]) {
+  box.addEventListener("input", () => {
+    clearTimeout(timer);
+    timer = setTimeout(() => update(), PAUSE_MS);
+  });
+}
+
+fetch("health")
+  .then((response) => response.json())
+  .then(({ pairs }) => (second.hidden = !pairs));

@@ -54,7 +54,9 @@ async def read_body(request: Request, limits: Limits) -> bytearray:
     return body
 
 
-def to_predict(body: bytearray, limits: Limits, labels: int) -> tuple[list[Any], int | None]:
+def to_predict(
+    body: bytearray, limits: Limits, labels: int, has_pairs: bool
+) -> tuple[list[Any], int | None]:
     """Return the texts and the `top_k` of a request to a model with so many labels."""
     fields = _fields(body, ("texts", "top_k"), '{"texts": ["a text"]}')
     texts, top_k = fields["texts"], fields.get("top_k")
@@ -69,14 +71,15 @@ def to_predict(body: bytearray, limits: Limits, labels: int) -> tuple[list[Any],
         if top_k > 1 and top_k * len(texts) > _MOST_RANKED:
             cause = f"The number of texts times top_k is above the limit of {_MOST_RANKED:,}."
             raise HTTPException(413, f"{cause} Send fewer at a time.")
-    return [_text(f"texts[{at}]", text) for at, text in enumerate(texts)], top_k
+    check = _pair if has_pairs else _text
+    return [check(f"texts[{at}]", text) for at, text in enumerate(texts)], top_k
 
 
-def to_explain(body: bytearray) -> tuple[str, Any]:
+def to_explain(body: bytearray, has_pairs: bool) -> tuple[Any, Any]:
     """Return the text and the label of a request for an explanation."""
     fields = _fields(body, ("text", "label"), '{"text": "a text"}')
-    text, label = _text("text", fields["text"]), fields.get("label")
-    if len(text) > _LONGEST_EXPLAINED:
+    text, label = (_pair if has_pairs else _text)("text", fields["text"]), fields.get("label")
+    if len("".join(text)) > _LONGEST_EXPLAINED:
         raise HTTPException(
             413, f"A text to explain has at most {_LONGEST_EXPLAINED:,} characters."
         )
@@ -97,6 +100,12 @@ def _fields(body: bytearray, keys: tuple[str, ...], example: str) -> dict[str, A
     if keys[0] not in fields:
         raise InputError(f"The body has no {keys[0]}. Send {example}.")
     return fields
+
+
+def _pair(name: str, value: Any) -> tuple[str, str]:
+    if not isinstance(value, list) or len(value) != 2:
+        raise InputError(f"{name} is {quote(value)}; this model reads pairs, so give two strings.")
+    return _text(f"{name}[0]", value[0]), _text(f"{name}[1]", value[1])
 
 
 def _text(name: str, value: Any) -> str:

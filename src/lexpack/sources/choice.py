@@ -5,18 +5,20 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from lexpack.errors import InputError, quote
+from lexpack.errors import InputError, option, quote
 from lexpack.options import ColumnKey
 from lexpack.sources.columns import TableColumn, TableColumns
 from lexpack.sources.labels import (
     hot_width,
 )
 from lexpack.sources.profile import Profile
+from lexpack.sources.reading import narrowed
 from lexpack.sources.rows import growing_counts
 from lexpack.sources.source import Request
 from lexpack.sources.table import Plan, Table
 from lexpack.sources.values import (
     SPELLED_LIST,
+    SPELLED_RECORDS,
     is_flag_dict,
     is_sequence,
     labels_in,
@@ -101,7 +103,14 @@ def choose(
             continue
         used = {each.at for each in taken}.union(e.at for each in chosen.values() for e in each)
         free = [each for each in candidates if each.at not in used]
-        if request.kind == "text":
+        if request.is_second:
+            raise InputError(
+                f"{columns.table.name}: cannot tell which column is the second text of each pair. "
+                f"{columns.listing}. Name both, with {option('text')} and {option('pair')}."
+            )
+        if request.kind == "spans":
+            chosen[request.name] = _spans(columns, free, is_needed=first is None)
+        elif request.kind == "text":
             # Several fields can be views of one text, such as its words and its characters.
             is_shared = texts and not any(each.is_named_text for each in free)
             if not is_shared and not free:
@@ -117,6 +126,13 @@ def choose(
         else:
             label = columns.label(free, texts, request)
             chosen[request.name] = [label] if label else []
+    for second in (each for each in requests if each.is_second):
+        own = chosen[requests[requests.index(second) - 1].name]
+        if {each.at for each in own} & {each.at for each in chosen[second.name]}:
+            raise InputError(
+                f"{columns.table.name}: both texts of a pair would come from one column. "
+                f"{columns.listing}. Name two, with {option('text')} and {option('pair')}."
+            )
     if first is None:
         return _settled(Choice(columns, tuple(requests), chosen, asked, {}), texts)
     for target in first.targets:
@@ -124,6 +140,20 @@ def choose(
         if not target.columns and not all(_can_follow(e, before) for e in chosen[target.name]):
             chosen[target.name] = []
     return Choice(columns, tuple(requests), chosen, asked, first.hot)
+
+
+def _spans(columns: TableColumns, free: list[TableColumn], is_needed: bool) -> list[TableColumn]:
+    found = [each for each in free if not each.is_metadata]
+    nested = [each for each in found if each.is_nested or each.share(SPELLED_RECORDS) > 0.9]
+    found = narrowed(nested or found * is_needed, lambda each: each.label_rank)
+    if len(found) == 1:
+        return found
+    if not is_needed:
+        return []
+    raise InputError(
+        f"{columns.table.name}: cannot tell which column has the spans. {columns.listing}. "
+        "Name one, as in Tags(COLUMN, spans=True)."
+    )
 
 
 def _open_to_later(columns: TableColumns, first: Choice) -> list[TableColumn]:

@@ -15,7 +15,14 @@ from lexpack.sources.reading import Hints, Reading, ambiguous, narrowed
 from lexpack.sources.rows import growing_counts
 from lexpack.sources.source import Request
 from lexpack.sources.table import Address, Plan, Table
-from lexpack.sources.values import FLAGS, SPELLED_LIST, dig, is_flag_dict, is_sequence
+from lexpack.sources.values import (
+    FLAGS,
+    SPELLED_LIST,
+    SPELLED_RECORDS,
+    dig,
+    is_flag_dict,
+    is_sequence,
+)
 
 _MOST_PATHS = 60
 
@@ -214,6 +221,7 @@ class TableColumns:
             if each.at != text.at and not self.table.has_own_names
             if 3 * each.length >= 2 * text.length and each.is_prose and not each.is_nested
             if each.share(SPELLED_LIST) < 0.9  # Such as the text's own tokens.
+            if each.share(SPELLED_RECORDS) < 0.9
             if not each.is_metadata and names.LABEL.isdisjoint(each.name_words)
             # A class may be a phrase that recurs, and one constant phrase says nothing.
             if not (each.lone_share < 0.5 and (each.length < 60 or len(each.counts) == 1))

@@ -75,7 +75,7 @@ def plan_for(choice: Choice, missing: frozenset[str] = frozenset()) -> Plan:
 def _pick(choice: Choice, request: Request, missing: frozenset[str]) -> Pick:
     columns = choice.chosen[request.name]
     flagged = tuple(map(str, range(choice.hot.get(request.name, 0))))
-    if len(columns) > 1 and request.kind in ("label", "tags"):
+    if len(columns) > 1 and request.kind in ("label", "tags", "spans"):
         raise InputError(f"Several label columns need {option('multi_label')}; else choose one.")
     cells = {cell.casefold() for column in columns for cell in column.counts}
     if len(columns) > 1 and request.kind == "labels" and cells <= FLAGS.keys():

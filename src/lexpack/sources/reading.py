@@ -16,7 +16,7 @@ from lexpack.options import as_flags
 T = TypeVar("T")
 Reading = Mapping[str, Any]
 
-COLUMN_OPTIONS = ("text", "label", "tags", "split_column")
+COLUMN_OPTIONS = ("text", "pair", "label", "tags", "split_column")
 _MOST_SHOWN = 12
 
 

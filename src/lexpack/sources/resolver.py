@@ -247,6 +247,8 @@ class Resolver:
             return list(self._requests)
         given = columns.hints.given
         requests = [Request("text", "text", column_keys(given.get("text")))]
+        if "pair" in given or "pair" in self.earlier:
+            requests.append(Request("pair", "text", column_keys(given.get("pair")), is_second=True))
         if given.get("label") is not False:
             kind: RequestKind = (
                 "labels" if given.get("multi_label") or given.get("multi_hot") else "label"

@@ -1,8 +1,9 @@
 """Turning a segment of a table into rows, and checking each row against the plan."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +14,7 @@ from lexpack.sources import names, values
 from lexpack.sources.kept import kept_columns
 from lexpack.sources.scanner import may_be_among
 from lexpack.sources.source import Rows
+from lexpack.sources.spans import span_column
 from lexpack.sources.table import Address, Cells, Pick, Plan, Segment, Table, kept
 from lexpack.storage.lines import MAX_ROW_BYTES, too_long
 
@@ -32,12 +34,16 @@ def take(rows: Rows, chosen: Array, skipped: int) -> Rows:
 def column_at(cells: Cells, at: Address, reject: values.Reject, is_text: bool = False) -> pa.Array:
     """Return one column as an Arrow array of a simple type, or of lists of one."""
     column = cells.columns[at.position]
-    if isinstance(column, pa.Array):
-        if not at.path and not pa.types.is_struct(column.type) and not pa.types.is_map(column.type):
-            return column
-        column = column.to_pylist(maps_as_pydicts="strict")
-    found = [values.dig(cell, at.path) for cell in column] if at.path else column
-    return values.column_of(found, reject, is_text=is_text)
+    is_plain = isinstance(column, pa.Array) and not at.path
+    if is_plain and not pa.types.is_struct(column.type) and not pa.types.is_map(column.type):  # type: ignore[union-attr]
+        return column
+    return values.column_of(_values_at(cells, at), reject, is_text=is_text)
+
+
+def _values_at(cells: Cells, at: Address) -> Sequence[Any]:
+    column = cells.columns[at.position]
+    found = column.to_pylist(maps_as_pydicts="strict") if isinstance(column, pa.Array) else column
+    return [values.dig(cell, at.path) for cell in found] if at.path else found
 
 
 def preview(table: Table, plan: Plan, at: Address) -> Iterator[tuple[Cells, pa.Array]]:
@@ -94,6 +100,9 @@ class TableBlock:
 
         columns: dict[str, pa.Array] = {}
         for pick in sorted(self.plan.picks, key=lambda pick: pick.kind != "text"):
+            if pick.kind == "spans":
+                columns[pick.name] = span_column(_values_at(cells, pick.columns[0]), reject)
+                continue
             raw = [column_at(cells, at, reject, pick.kind == "text") for at in pick.columns]
             if pick.kind in ("label", "labels") and len(raw) == 1:
                 for row in np.flatnonzero(_lacks_label(raw[0], pick, cells)).tolist():
@@ -137,6 +146,7 @@ def _check_size(texts: pa.Array, cells: Cells) -> None:
 
 def _uneven_rows(tags: pa.Array, columns: Mapping[str, pa.Array]) -> list[int]:
     tokens = next((each for each in columns.values() if values.is_list(each.type)), tags)
+    tokens = tags if tokens.type.value_type.num_fields else tokens  # Those are spans.
     is_uneven = np.diff(list_parts(tags)[1]) != np.diff(list_parts(tokens)[1])
     return np.flatnonzero(is_uneven).tolist()
 

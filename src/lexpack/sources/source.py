@@ -12,7 +12,7 @@ from lexpack.options import ColumnKey
 from lexpack.storage.paths import Location
 from lexpack.storage.urls import Url, current_statuses
 
-RequestKind = Literal["text", "label", "labels", "tags"]
+RequestKind = Literal["text", "label", "labels", "tags", "spans"]
 
 
 class Snapshot:
@@ -72,16 +72,19 @@ class Request:
     Attributes:
         name: the field's name, under which `Rows.columns` holds the result.
         kind: `text` reads as strings, or as lists of strings where the source has tokens; `label`
-            as strings or integers; `labels` and `tags` as lists of strings.
+            as strings or integers; `labels` and `tags` as lists of strings; `spans` as a
+            `span_column`.
         columns: header names or positions. Several text columns are joined by a space. With none,
             the source chooses.
         is_flexible: a `label` may turn out to be several labels, or tags.
+        is_second: it is the second text of a pair, so it never shares the first one's column.
     """
 
     name: str
     kind: RequestKind
     columns: tuple[ColumnKey, ...] = ()
     is_flexible: bool = False
+    is_second: bool = False
 
 
 class Origin(Protocol):

@@ -97,7 +97,7 @@ def _checked(options: Mapping[str, Any]) -> dict[str, Any]:
         for each in value.values() if isinstance(value, Mapping) else [value]:
             if name in ("separator", "quote", "escape"):
                 _check_mark(name, each)
-            elif name in COLUMN_OPTIONS and (each is not False or name == "text"):
+            elif name in COLUMN_OPTIONS and (each is not False or name in ("text", "pair")):
                 column_keys(each)
     return given
 
@@ -225,9 +225,9 @@ def _without_absent_labels(portion: _Portion, hides: Callable[[Pick], bool]) -> 
     picks = []
     for pick in portion.plan.picks:
         columns = portion.choice.chosen[pick.name]
-        if pick.kind == "text":
+        if pick.kind in ("text", "spans"):
             picks.append(pick)
-            if not any(each.filled for each in columns):
+            if pick.kind == "text" and not any(each.filled for each in columns):
                 log.warning("The first texts of %s are all empty.", portion.table.name)
             continue
         # The first rows of a table say nothing of one split among its rows.

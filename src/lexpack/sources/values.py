@@ -37,6 +37,9 @@ SPELLED_LIST = re.compile(
 )
 """A list, tuple or dict of 0 and 1, as pandas, NumPy or Label Studio writes it into a cell."""
 
+SPELLED_RECORDS = re.compile(r"\[\s*(?:[\[({].*[\])}]\s*)?\]|\{.*\}", re.DOTALL)
+"""A list of lists or of records, such as spans, that is written into a cell."""
+
 Reject = Callable[[int, str], None]
 """Takes a row and what is wrong with it. If it returns, the caller will leave that row out."""
 

@@ -15,8 +15,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from lexpack.errors import ConflictError, DamagedError, InputError, option
 from lexpack.runtime.progress import log
 from lexpack.storage import cache, uploads
@@ -210,6 +208,8 @@ def publishing(root: Location, kind: str, *, overwrite: bool) -> Iterator[Draft]
 
 
 def _locked(home: Path, root: Location, retries: int = 20) -> AbstractContextManager[Any]:
+    from filelock import FileLock, Timeout  # It is slow to import, and a reader needs no lock.
+
     try:
         home.mkdir(parents=True, exist_ok=True)
         lock = FileLock(home / _LOCK)

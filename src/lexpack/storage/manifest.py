@@ -19,9 +19,9 @@ from lexpack.storage.files import COPY_BYTES, read_range, transfer
 from lexpack.storage.paths import Location
 from lexpack.storage.urls import Url
 
-FORMAT_VERSION = 2
-# Version 2 changed only models, so all else is still written for readers of version 1.
-_WRITTEN_VERSIONS = {"model": 2}
+FORMAT_VERSION = 3
+# Other kinds have not changed since version 1, and are still written for its readers.
+_WRITTEN_VERSIONS = {"dataset": 3, "model": 3}
 MANIFEST = "manifest.json"
 DATA_FOLDER = re.compile(r"data-[0-9a-f]{16}")
 FILE_NAME = re.compile(r"\w[\w.-]*")

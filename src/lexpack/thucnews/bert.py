@@ -72,10 +72,7 @@ def _by_pieces(tokenizer: Any, texts: pa.Array) -> tuple[Interned, IdMap] | None
     except Exception:  # The library raises nothing more specific for a part written in Python.
         return None
     pretrained = from_json(definition)
-    if pretrained.compiled is None:
-        return None
-    pieces = pretrained.tokenize(texts)
-    return pieces, pretrained.table(pieces.types)
+    return None if pretrained.compiled is None else pretrained.split(texts)
 
 
 def _ids(tokenizer: Any, text: str) -> list[int]:

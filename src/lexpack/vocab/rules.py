@@ -139,7 +139,7 @@ def _checked(name: str, value: Any) -> Any:
 def _word_list(name: str, value: Any) -> tuple[str, ...]:
     is_path = isinstance(value, str | os.PathLike) and name != "pretrained_words"
     if is_path and os.path.isfile(local_path(value)):  # noqa: PTH113 (pathlib raises for a very long string)
-        value = _read_words(local_path(value))
+        value = read_lines(local_path(value))
     if isinstance(value, str) or not isinstance(value, Collection):
         remedy = (
             "a list, such as lexpack.vector_words(path)"
@@ -159,7 +159,7 @@ def _summary(value: Any) -> Any:
     return list(value) if len(value) <= 12 else f"{len(value)} words, {json_checksum(value)}"
 
 
-def _read_words(path: Path) -> list[str]:
+def read_lines(path: Path) -> list[str]:
     """Read a list as people type it: spaces around a word, and blank lines, mean nothing."""
     with open_binary(path) as file:
         lines = re.split("[\r\n]", decode(read_whole(file, path), path))

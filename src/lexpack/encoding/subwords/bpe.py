@@ -76,7 +76,7 @@ class BytePairs:
         return any(self._doubtful[ord(each)] for token in tokens for each in token)
 
     def _merged(self, texts: pa.Array) -> Ragged:
-        data, bounds = string_bytes(_with_spaces(texts) if self._adds_space else texts)
+        data, bounds = string_bytes(with_spaces(texts) if self._adds_space else texts)
         ids, offsets = (
             pooled(int(bounds[-1] - bounds[0]), np.uint32),
             np.zeros(len(bounds), np.int64),
@@ -112,7 +112,7 @@ class BytePairs:
         return merges, tokens.table, whole
 
 
-def _with_spaces(texts: pa.Array) -> pa.Array:
+def with_spaces(texts: pa.Array) -> pa.Array:
     """Put a space before each text that is not empty and has none."""
     data, bounds = string_bytes(texts)
     is_bare = bounds[:-1] < bounds[1:]

@@ -75,14 +75,14 @@ class TransformerEmbedder:
         """Yield batches by length. On a CPU they have no padding, which would only cost time."""
         tokenizer, device = self._tokenizer, self._body.device
         ids, lexicon = tokenizer.encode(texts, with_specials=True), tokenizer.lexicon
-        ends: Any = {"head": len(tokenizer.head), "tail": len(tokenizer.tail)}
+        ends: Any = {"head": len(tokenizer.template.head), "tail": len(tokenizer.template.tail)}
         column = Column("input_ids", "tokens", "tokens", len(lexicon), lexicon.pad_id or 0, **ends)
         options: Any = {"max_length": self._max_length, "device": device, "include": ["rows"]}
         is_cpu = device.type == "cpu"
         groups = np.diff(ids.offsets).clip(0, self._max_length) * is_cpu
         for rows in (np.flatnonzero(groups == each) for each in np.unique(groups)):
             size = _CPU_TOKENS if is_cpu else _GPU_TOKENS
-            for batch in pad_by_length(take_rows(ids, rows), column, size, **options):
+            for batch in pad_by_length(take_rows(ids, rows), [column], size, **options):
                 yield {**batch, "rows": rows[batch["rows"].cpu().numpy()]}
 
     def _each(self, batches: Iterable[Batch], are_many: bool) -> Iterator[tuple[Array, Array]]:

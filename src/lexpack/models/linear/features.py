@@ -34,7 +34,7 @@ START, END = np.uint64(1), np.uint64(2)
 _EDGE = np.uint64(0x110000)  # Marks both ends of a word. It is not a code point.
 _FIRST_IDEOGRAPH = 0x3400
 _BLOCK_BYTES = 1 << 17
-_LEAST_SLOTS = 1 << 11
+LEAST_SLOTS = 1 << 11
 
 
 def features_of(texts: Ragged, splitter: Splitter) -> Ragged:
@@ -51,14 +51,14 @@ def hash_tokens(folded: Ragged, splitter: Splitter) -> tuple[Ragged, Array, Arra
     tokens = int(offsets[-1])
     found = np.empty(5 * len(folded.values) + 7 * tokens + 2 * len(offsets) + 4, np.uint32)
     stops = np.empty(tokens, np.int64)
-    _hash_tokens(folded.values, starts, ends, offsets, found, stops)
+    hash_spans(folded.values, starts, ends, offsets, found, stops)
     return Ragged(found, offsets), starts[:tokens], ends[:tokens], stops
 
 
 def count_repeats(rows: Ragged) -> Ragged:
     """Turn rows of buckets into rows of entries, in place."""
-    slots = max(1 << (2 * int(rows.offsets[-1])).bit_length(), _LEAST_SLOTS)
-    _count_repeats(*rows, np.zeros(min(slots, BUCKETS), np.uint32))
+    slots = max(1 << (2 * int(rows.offsets[-1])).bit_length(), LEAST_SLOTS)
+    merge_repeats(*rows, np.zeros(min(slots, BUCKETS), np.uint32))
     return Ragged(rows.values[: rows.offsets[-1]], rows.offsets)
 
 
@@ -105,7 +105,7 @@ def _add_pieces(window: Any, code: Any, found: Array, count: Any) -> tuple[Any, 
 
 
 @kernel
-def _hash_tokens(
+def hash_spans(
     data: Array, starts: Array, ends: Array, offsets: Array, found: Array, stops: Array
 ) -> None:
     """Write each row's buckets, and change `offsets` from those of tokens to those of buckets.
@@ -146,7 +146,7 @@ def _hash_tokens(
 
 
 @kernel
-def _count_repeats(found: Array, offsets: Array, slots: Array) -> None:
+def merge_repeats(found: Array, offsets: Array, slots: Array) -> None:
     """Keep each row's first entry for a bucket, and count the others in it.
 
     The row [7, 9, 7] becomes 7 with one repeat, and 9. `slots` is a hash table of 1 plus an entry's
@@ -154,7 +154,7 @@ def _count_repeats(found: Array, offsets: Array, slots: Array) -> None:
     """
     one, count, start = np.uint64(1), np.uint64(0), 0
     for row in range(1, len(offsets)):
-        first, size = count, _LEAST_SLOTS
+        first, size = count, LEAST_SLOTS
         while size < min(8 * (offsets[row] - start), len(slots)):
             size *= 2
         mask = np.uint64(size - 1)

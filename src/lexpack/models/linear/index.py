@@ -35,7 +35,7 @@ def _index(buckets: Array, table: Array) -> None:
 
 
 @kernel
-def _renumber(table: Array, values: Array, offsets: Array) -> None:
+def renumber(table: Array, values: Array, offsets: Array) -> None:
     """Turn buckets into features in place: if [1, 3] are known, [3, 2, 1] gives [1, 0]."""
     count, start = np.uint64(0), 0
     for row in range(1, len(offsets)):
@@ -62,12 +62,12 @@ class FeatureIndex:
 
     def __init__(self, buckets: Array) -> None:
         self.buckets = read_only(buckets)
-        self._table = np.zeros(BUCKETS // 32, np.uint64)
-        _index(self.buckets, self._table)
+        self.table = np.zeros(BUCKETS // 32, np.uint64)
+        _index(self.buckets, self.table)
 
     def renumber(self, rows: Ragged) -> Ragged:
         """Turn rows of buckets into rows of feature numbers, in place, dropping unknown ones."""
-        _renumber(self._table, *rows)
+        renumber(self.table, *rows)
         return Ragged(rows.values[: rows.offsets[-1]], rows.offsets)
 
 

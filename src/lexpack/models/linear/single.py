@@ -37,7 +37,7 @@ def single_scorer(ngrams: Ngrams) -> Scorer:
         return lambda text: None
     own, shape = ngrams.weights, (1, len(ngrams.weights.intercepts))
     fixed = (
-        *(folding._table, *splitter_of(ngrams.encoder).rules, ngrams.index._table),
+        *(folding.FOLDS, *splitter_of(ngrams.encoder).rules, ngrams.index.table),
         *(own.squares, own.starts, own.labels, own.values, own.intercepts),
     )
     examples = b"", np.empty(0, _INT64), np.empty(shape, _FLOAT32)
@@ -47,8 +47,8 @@ def single_scorer(ngrams: Ngrams) -> Scorer:
         data = text.encode()
         if len(data) > _LONGEST:
             return None
-        room = folding._GROWTH * len(data) + 1
-        work = np.empty(_WORDS_A_BYTE * room + features._LEAST_SLOTS, _INT64)
+        room = folding.GROWTH * len(data) + 1
+        work = np.empty(_WORDS_A_BYTE * room + features.LEAST_SLOTS, _INT64)
         sums = np.zeros(shape, _FLOAT32)
         return sums if run(data, work, sums) else None
 
@@ -75,24 +75,24 @@ def _score_text(
 
     Returns whether `sums` holds the answer.
     """
-    room = folding._GROWTH * len(data) + 1
+    room = folding.GROWTH * len(data) + 1
     bounds, offsets, work = work[:2], work[2:4], work[4:]
     firsts, ends, stops = work[:room], work[room : 2 * room], work[2 * room : 3 * room]
     folded, rest = work[3 * room : 4 * room].view(np.uint8), work[4 * room :].view(np.uint32)
     found, slots = rest[: _BUCKETS_A_BYTE * room], rest[_BUCKETS_A_BYTE * room :]
 
     bounds[0], bounds[1], offsets[0] = 0, len(data), 0
-    if not folding._fold_rows(data, bounds, folds, folded, offsets):
+    if not folding.fold_rows(data, bounds, folds, folded, offsets):
         return False
     offsets[1] = split_span(folded, 0, offsets[1], roles, joining, literals, firsts, ends, 0)
-    features._hash_tokens(folded, firsts, ends, offsets, found, stops)
-    size = features._LEAST_SLOTS
+    features.hash_spans(folded, firsts, ends, offsets, found, stops)
+    size = features.LEAST_SLOTS
     while size <= 2 * offsets[1]:
         size *= 2
     for slot in range(size):
         slots[slot] = 0
-    features._count_repeats(found, offsets, slots[:size])
-    index._renumber(known, found[: offsets[1]], offsets)
+    features.merge_repeats(found, offsets, slots[:size])
+    index.renumber(known, found[: offsets[1]], offsets)
     entries = found[: offsets[1]]
-    weights._score_sparse(entries, offsets, squares, starts, labels, values, intercepts, sums)
+    weights.score_sparse(entries, offsets, squares, starts, labels, values, intercepts, sums)
     return len(entries) > 0

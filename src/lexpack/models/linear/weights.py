@@ -60,7 +60,7 @@ def _finish(sums: Array, row: int, square: Any, intercepts: Array) -> None:
 
 
 @kernel
-def _score_sparse(
+def score_sparse(
     entries: Array,
     offsets: Array,
     squares: Array,
@@ -94,7 +94,7 @@ def _score_sparse(
 def _score_dense(
     entries: Array, offsets: Array, dense: Array, intercepts: Array, sums: Array
 ) -> None:
-    """As `_score_sparse`, from dense weights. Their last column holds the squares."""
+    """As `score_sparse`, from dense weights. Their last column holds the squares."""
     width, last = dense.shape[1], len(entries) - 1
     groups = width // LANES
     for row in range(len(sums)):
@@ -161,7 +161,7 @@ class Weights:
             return dense_scores(rows, self._dense, self.intercepts)
         sums = np.zeros((len(rows.offsets) - 1, len(self.intercepts)), np.float32)
         sparse = self.squares, self.starts, self.labels, self.values
-        _score_sparse(*rows, *sparse, self.intercepts, sums)
+        score_sparse(*rows, *sparse, self.intercepts, sums)
         return sums
 
     def terms(self, entries: Array, label: int) -> Array:

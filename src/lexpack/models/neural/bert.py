@@ -1,7 +1,7 @@
 """Fine-tuning a pretrained transformers encoder."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from copy import deepcopy
 from os import fspath
 from typing import Any, ClassVar, Self
@@ -9,13 +9,13 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from torch import Tensor
 
+from lexpack.batching.padding import Batch
 from lexpack.dataset.corpus import Corpus
 from lexpack.dataset.encoder import Encoder
 from lexpack.encoding.definitions import has_capitals
 from lexpack.encoding.pretrained import Pretrained
 from lexpack.errors import InputError, option
 from lexpack.models.folds import sample_rows, trial_folds, without_rows
-from lexpack.models.inputs import text_field
 from lexpack.models.logistic import fit_logistic, label_matrix
 from lexpack.models.model import Targets, Task, Trial
 from lexpack.models.neural.learner import Schedule
@@ -58,9 +58,15 @@ class TransformerNetwork(Network):
         super().__init__(body.config.hidden_size, 0.0, **common)
         self.body = body
 
-    def features(self, ids: Tensor, mask: Tensor) -> Tensor:
-        states: Tensor = self.body(input_ids=ids, attention_mask=mask)[0]
-        real = mask.unsqueeze(2)
+    def keys(self, offered: Container[str]) -> list[str]:
+        """Return the keys of a batch that the encoder reads. Some encoders have no token types."""
+        has_types = getattr(self.body.config, "type_vocab_size", 0) > 1
+        types = ["token_type_ids"] if has_types and "token_type_ids" in offered else []
+        return ["input_ids", "attention_mask", *types]
+
+    def features(self, batch: Batch) -> Tensor:
+        states: Tensor = self.body(**{key: batch[key] for key in self.keys(batch)})[0]
+        real: Tensor = batch["attention_mask"].unsqueeze(2)
         return states.masked_fill(real == 0, 0).sum(1) / real.sum(1).clamp(min=1)
 
     def parameter_groups(self) -> list[dict[str, Any]]:
@@ -178,7 +184,7 @@ def _side_trial(network: TransformerNetwork, task: Task, schedule: Schedule) -> 
 
 def _check_tokenizer(corpus: Corpus, name: str) -> None:
     """Refuse ids that mean something else to the model than they do to the dataset."""
-    ours = text_field(corpus.encoder).loaded
+    ours = corpus.encoder.text.loaded
     tokens = tokenizer_of(name).lexicon.tokens
     if not isinstance(ours, Pretrained) or ours.lexicon.tokens != tokens:
         raise InputError(

@@ -37,7 +37,7 @@ def export(predictor: Predictor, folder: Path) -> None:
     draft.mkdir(parents=True)
     try:
         network = cast(TransformerNetwork, cast(Bert, predictor.model).network)
-        _write_tokenizer(predictor, network.max_length, draft)
+        _write_tokenizer(predictor, network, draft)
         _write_encoder(predictor, network, draft)
         _write_head(predictor, network, draft)
         if target.exists():
@@ -47,14 +47,14 @@ def export(predictor: Predictor, folder: Path) -> None:
         shutil.rmtree(draft, ignore_errors=True)
 
 
-def _write_tokenizer(predictor: Predictor, max_length: int, folder: Path) -> None:
+def _write_tokenizer(predictor: Predictor, network: TransformerNetwork, folder: Path) -> None:
     tokenizer = cast(Pretrained, predictor.encoder.tokenizer)
-    column = text_column(predictor.encoder)
+    column, max_length = text_column(predictor.encoder), network.max_length
     _write_json(folder / "tokenizer.json", {**json.loads(tokenizer.definition), "padding": None})
     settings = {
         # A class such as BertTokenizer would put its own lower-casing in place of the file's.
         "tokenizer_class": "PreTrainedTokenizerFast",
-        "model_input_names": ["input_ids", "attention_mask"],
+        "model_input_names": network.keys([each.name for each in predictor.encoder.columns]),
         "model_max_length": max_length,
         "pad_token": tokenizer.lexicon.tokens[column.pad_id],
     }

@@ -67,7 +67,7 @@ class Learner:
         network, schedule = self.network.train(), self.schedule
         for group in self.optimizer.param_groups:
             group["lr"] = schedule.rate(step, steps) * group.get("scale", 1)
-        logits = network(batch["input_ids"], batch["attention_mask"])
+        logits = network(batch)
         torch.autograd.backward(
             total_loss(logits, batch["labels"], schedule.smoothing) / len(logits)
         )

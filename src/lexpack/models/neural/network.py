@@ -9,13 +9,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from lexpack.batching.padding import pad_by_length
+from lexpack.batching.padding import Batch, pad_by_length
 from lexpack.dataset.corpus import Corpus
 from lexpack.dataset.encoder import Encoder
 from lexpack.errors import InputError, check_whole, option, quote
 from lexpack.models.calibration import normalised
 from lexpack.models.inputs import Inputs
-from lexpack.runtime.buffers import Array, Ragged
+from lexpack.runtime.buffers import Array
 from lexpack.runtime.progress import log
 from lexpack.schema import Column
 
@@ -37,12 +37,12 @@ class Network(nn.Module):
         # Starting from about one label a row spares the first steps from learning how rare each is.
         nn.init.constant_(self.output.bias, -math.log(classes) if multi_label else 0.0)
 
-    def features(self, ids: Tensor, mask: Tensor) -> Tensor:
-        """Return [rows, features], which must not depend on the ids where `mask` is 0."""
+    def features(self, batch: Batch) -> Tensor:
+        """Return [rows, features], which must not depend on the ids of padding."""
         raise NotImplementedError
 
-    def forward(self, ids: Tensor, mask: Tensor) -> Tensor:
-        logits: Tensor = self.output(self.dropout(self.features(ids, mask)))
+    def forward(self, batch: Batch) -> Tensor:
+        logits: Tensor = self.output(self.dropout(self.features(batch)))
         return logits
 
     def parameter_groups(self) -> list[dict[str, Any]]:
@@ -58,23 +58,23 @@ class Network(nn.Module):
         classes = self.output.out_features
         return {"classes": classes, "multi_label": self.multi_label, "max_length": self.max_length}
 
-    def apply_to(self, corpus: Corpus, function: Callable[[Tensor, Tensor], Tensor]) -> Array:
+    def apply_to(self, corpus: Corpus, function: Callable[[Batch], Tensor]) -> Array:
         """Return `forward` or `features` of each row of a corpus."""
-        return np.concatenate(
-            [self.apply_to_ids(ids, corpus.encoder, function) for ids in corpus.blocks()]
-        )
+        shards = Inputs.of_corpus(corpus, ids_only=True)
+        return np.concatenate([self.apply_to_inputs(e, corpus.encoder, function) for e in shards])
 
-    def apply_to_ids(
-        self, ids: Ragged, encoder: Encoder, function: Callable[[Tensor, Tensor], Tensor]
+    def apply_to_inputs(
+        self, inputs: Inputs, encoder: Encoder, function: Callable[[Batch], Tensor]
     ) -> Array:
         """Run rows in batches of similar length, without dropout or gradients."""
         if self.training:
             self.eval()
         options: Any = {"max_length": self.max_length, "device": self.device, "include": ["rows"]}
         rows, results = [], []
-        for batch in pad_by_length(ids, text_column(encoder), _TOKENS_SCORED_AT_ONCE, **options):
+        ids, firsts = inputs.sequences()
+        for batch in pad_by_length(ids, encoder.columns, _TOKENS_SCORED_AT_ONCE, firsts, **options):
             with torch.no_grad():
-                results.append(function(batch["input_ids"], batch["attention_mask"]).cpu().numpy())
+                results.append(function(batch).cpu().numpy())
             rows.append(batch["rows"].cpu().numpy())
         return np.concatenate(results)[np.concatenate(rows).argsort()]
 
@@ -101,7 +101,7 @@ class NetworkModel:
         self._encoder = encoder
 
     def probabilities(self, inputs: Inputs) -> Array:
-        logits = self.network.apply_to_ids(inputs.ids(), self._encoder, self.network.forward)
+        logits = self.network.apply_to_inputs(inputs, self._encoder, self.network.forward)
         return normalised(logits, self.network.multi_label)
 
     def export(self) -> tuple[dict[str, Any], dict[str, Array]]:

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from lexpack.batching.padding import Batch
 from lexpack.dataset.encoder import Encoder
 from lexpack.encoding.definitions import has_capitals
 from lexpack.errors import InputError, check_whole, option
@@ -62,7 +63,8 @@ class ConvolutionalNetwork(Network):
         )
         self.bias = nn.Parameter(torch.zeros(len(widths) * filters))
 
-    def features(self, ids: Tensor, mask: Tensor) -> Tensor:
+    def features(self, batch: Batch) -> Tensor:
+        ids, mask = batch["input_ids"], batch["attention_mask"]
         pool = pool_distinct if ids.device.type == "cpu" else pool_padded
         return (pool(ids, mask, self.embedding, self.banks) + self.bias).relu()
 
