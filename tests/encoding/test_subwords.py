@@ -6,6 +6,7 @@ import json
 import random
 from itertools import product
 
+import huggingface_hub
 import numpy as np
 import pytest
 import tokenizers
@@ -121,9 +122,10 @@ class Pair:
 @functools.cache
 def from_hub(name):
     try:
-        return Pair(name)
-    except lexpack.InputError:
+        huggingface_hub.hf_hub_download(name, "tokenizer.json")
+    except OSError:
         pytest.skip(f"{name} cannot be downloaded")
+    return Pair(name)
 
 
 def saved(folder, definition):

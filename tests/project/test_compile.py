@@ -10,9 +10,11 @@ import random
 import shutil
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
+from huggingface_hub import hf_hub_download
 
 import lexpack
 from lexpack.sample import SAMPLE
@@ -120,7 +122,14 @@ def commands(folder):
         yield "build", "tagged.conll", name, "--tokenizer", tokenizer
         yield "info", name
     for name in ("FacebookAI/roberta-base", "google-t5/t5-small"):
-        yield "build", SAMPLE, name, "--tokenizer", f"hf:{name}"
+        with suppress(OSError):  # The hub may be out of reach.
+            yield (
+                "build",
+                SAMPLE,
+                name,
+                "--tokenizer",
+                f"hf:{hf_hub_download(name, 'tokenizer.json')}",
+            )
     columns = "--text", "a", "--pair", "b"
     yield "train", "pairs.csv", "pairs", *columns, "--model", "bert", "--pretrained", bert
     yield "evaluate", "pairs", "pairs.csv", "--split", "train", "--html", "page.html"

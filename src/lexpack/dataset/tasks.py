@@ -217,7 +217,7 @@ def make_shard(job: ShardJob) -> "FileEntry | pa.RecordBatch":
         provisional = {column.name: Ragged(next(arrays), next(arrays)) for column in job.columns}
         pairs = zip(job.columns, numberings, strict=True)
         parts.append([finish(column, provisional, numbering) for column, numbering in pairs])
-    joined = [pa.concat_arrays(chunks) for chunks in zip(*parts, strict=True)]
+    joined = parts[0] if len(parts) == 1 else list(map(pa.concat_arrays, zip(*parts, strict=True)))
     del parts
     batch = pa.RecordBatch.from_arrays(joined, schema=schema_of(job.columns))
     return write_shard(job.folder, secrets.token_hex(8), batch) if job.folder else batch

@@ -15,9 +15,11 @@ from lexpack.storage.urls import Url
 T = TypeVar("T")
 R = TypeVar("R")
 
-# A thread's block fits its cache. Another process's must outweigh the cost of sending a task.
+# A thread's block is small, to bound memory. Another process's must outweigh sending a task.
 THREAD_BLOCK_BYTES = 2**21
 PROCESS_BLOCK_BYTES = 2**24
+# A larger block repeats less work on distinct strings. A small split leaves memory for those.
+_LARGE_BLOCK_FACTOR, _MOST_BYTES_IN_LARGE_BLOCKS = 3, 2**27
 _LEAST_CLUSTER_QUEUE = 16
 _MOST_SECONDS_TO_STOP = 60
 
@@ -40,9 +42,15 @@ class Workers:
         return cores() if self.client is None else max(self._cluster_threads(), 1)
 
     def block_bytes(self, total: int | None) -> int:
-        """Return the block size for a split. A small one gets eight blocks, to share the work."""
+        """Return a split's block size, for a multiple of eight blocks.
+
+        It ignores the number of cores, so that every machine writes the same shards.
+        """
         most = THREAD_BLOCK_BYTES if self.share_memory else PROCESS_BLOCK_BYTES
-        return most if total is None else min(most, max(total // 8 + 1, most // 8))
+        if total is None or total > _MOST_BYTES_IN_LARGE_BLOCKS:
+            return most
+        largest = most * _LARGE_BLOCK_FACTOR if self.share_memory else most
+        return max(total // (8 * (total // (8 * largest) + 1)) + 1, most // 8)
 
     def map(self, task: Callable[[T], R], jobs: Iterable[T]) -> AbstractContextManager[Iterator[R]]:
         """Give the results in order. No task is still running when the block is left."""

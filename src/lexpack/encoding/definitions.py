@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from lexpack.encoding.subwords.steps import model_ids
 from lexpack.errors import InputError
 
 Json = dict[str, Any]
@@ -196,9 +197,7 @@ def _add_tokens(definition: Json, settings: Json, numbered: Mapping[str, int]) -
         listed = [_added(each, is_special=each in specials) for each in new]
     known = {*entries, *(each["content"] for each in listed)}
     listed += [_added(token) for content, token in specials.items() if content not in known]
-    vocab = definition["model"]["vocab"]
-    ids = dict(vocab) if isinstance(vocab, dict) else {e[0]: at for at, e in enumerate(vocab)}
-    ids |= {content: each["id"] for content, each in entries.items()}
+    ids = model_ids(definition) | {content: each["id"] for content, each in entries.items()}
     next_id = max(ids.values()) + 1
     for entry in listed:
         if (content := entry["content"]) not in ids:

@@ -12,7 +12,7 @@ import pyarrow as pa
 from lexpack.encoding.interned import IdMap, Interned, compact, take_rows, translate
 from lexpack.encoding.subwords.bpe import with_spaces
 from lexpack.encoding.subwords.compiled import compiled_form
-from lexpack.encoding.subwords.steps import steps_of
+from lexpack.encoding.subwords.steps import added_tokens, model_ids, steps_of
 from lexpack.encoding.templates import Template, template_of
 from lexpack.encoding.tokenizers import Tokenizer
 from lexpack.errors import InputError, option, require
@@ -54,7 +54,10 @@ class Pretrained:
             raise InputError(
                 f"The tokenizers library cannot load this tokenizer: {error}"
             ) from error
-        ids, named = self._library.get_vocab(), (definition.get("padding") or {}).get("pad_token")
+        # Version 1 of the library spells some added tokens in another way in its own vocabulary.
+        added = (each["content"] for each in added_tokens(definition))
+        ids = model_ids(definition) | {each: self._library.token_to_id(each) for each in added}
+        named = (definition.get("padding") or {}).get("pad_token")
         usual = next((token for token in _PAD_TOKENS if token in ids), None)
         pad_token = named if named in ids else usual
         if pad_token != usual:

@@ -61,7 +61,7 @@ class Interner:
         """Return the uint32 id of each span, numbering those not seen before."""
         ids = np.empty(len(starts), np.uint32) if out is None else out
         spans = read_only(data), read_only(starts), read_only(ends)
-        keys = np.empty(3 * _GROUP, np.uint64)
+        keys = np.empty((4, _GROUP), np.uint64)
         done = 0
         while True:
             done, self._size = _add(*spans, ids, done, self._size, keys, *self.table)
@@ -206,30 +206,36 @@ def _add(
     """Intern spans from `done` on until all are done or an array is full; return both counts.
 
     From an empty table, `a`, `b`, `a` give the ids [0, 1, 0]. Its speed is bound by one random
-    access to the table for each span, so the slots of a group of spans are prefetched.
+    access to the table for each span, so the slots of a group of spans are prefetched. Most spans
+    are then found in their home slots, without a branch.
     """
+    firsts, seconds, homes, missed = keys[0], keys[1], keys[2], keys[3]
     while done < len(starts):
         group = min(_GROUP, len(starts) - done)
         for ahead in range(group):
             span = np.uint64(done + ahead)
             first, second = _key(data, starts[span], ends[span])
-            home = _home(first, second, slots)
-            keys[3 * ahead], keys[3 * ahead + 1], keys[3 * ahead + 2] = first, second, home
-            prefetch(slots, home)
+            firsts[ahead], seconds[ahead], homes[ahead] = first, second, _home(first, second, slots)
+            prefetch(slots, homes[ahead])
+        misses = np.uint64(0)
         for ahead in range(group):
-            span = np.uint64(done + ahead)
-            start, end = starts[span], ends[span]
-            first, second, home = keys[3 * ahead], keys[3 * ahead + 1], keys[3 * ahead + 2]
-            slot = _slot(first, second, home, data, start, end, slots, stored, offsets)
+            ids[np.uint64(done + ahead)] = held = slots[homes[ahead] + _ONE]  # Its low half.
+            differs = slots[homes[ahead]] ^ firsts[ahead] | (held ^ seconds[ahead]) >> _ID_BITS
+            missed[misses] = ahead
+            misses += np.uint64((differs != 0) | (seconds[ahead] == _HASHED))
+        for each in missed[:misses]:
+            span = np.uint64(done) + each
+            start, end, first, second = starts[span], ends[span], firsts[each], seconds[each]
+            slot = _slot(first, second, homes[each], data, start, end, slots, stored, offsets)
             if not slots[slot + _ONE]:
                 used = offsets[size]
                 if size == len(offsets) - 1 or used + end - start + COPY_SPARE > len(stored):
-                    return done + ahead, size
+                    return np.int64(span), size  # type: ignore[return-value]
                 copy_span(data, start, end, stored, used)
                 offsets[size + 1] = used + end - start
                 slots[slot], slots[slot + _ONE] = first, second | np.uint64(size)
                 size += 1
-            ids[span] = slots[slot + _ONE]  # The id is its low half.
+            ids[span] = slots[slot + _ONE]
         done += group
     return done, size
 

@@ -32,8 +32,9 @@ _Function = Callable[..., Any]
 
 # How many bytes `bytes_between` looks at.
 WINDOW = 64
-# How many float32 `add_scaled` takes at once: one cache line.
+# How many numbers `add_scaled` and `lowest_lane` take at once: one cache line.
 LANES = 16
+_ONE = np.uint64(1)
 
 _COMPILING = "Compiling kernels. This takes a few seconds"
 _REMEDY = "To keep them, set NUMBA_CACHE_DIR to a folder that is writable."
@@ -227,12 +228,30 @@ def _pointer(context: Any, builder: Any, signature: Any, arguments: Any, to: Any
     return builder.bitcast(builder.gep(array.data, [arguments[1]]), to.as_pointer())
 
 
+def _load_padded(context: Any, builder: Any, signature: Any, arguments: Any, kind: Any) -> Any:
+    """Load a `kind` at `arguments[0][arguments[1]]`. Bytes past the array's end read as 0."""
+    size = context.make_array(signature.args[0])(context, builder, arguments[0]).nitems
+    left, width = builder.sub(size, arguments[1]), size.type(context.get_abi_sizeof(kind))
+    source, before = _pointer(context, builder, signature, arguments, kind), builder.block
+    spare = cgutils.alloca_once(builder, kind)
+    # A copy keeps this rare case small. As a loop it is unrolled, and slows the code around it.
+    with builder.if_then(builder.icmp_signed("<", left, width), likely=False):
+        builder.store(kind(None), spare)
+        count = builder.select(builder.icmp_signed("<", left, size.type(0)), size.type(0), left)
+        cgutils.raw_memcpy(builder, spare, source, count, 1)
+        copied = builder.block
+    pointer = builder.phi(source.type)
+    pointer.add_incoming(source, before)
+    pointer.add_incoming(spare, copied)
+    return builder.load(pointer, align=1)
+
+
 @_operation
-def _load_word(typing_context: Any, data: Any, position: Any) -> Any:
+def load_word(typing_context: Any, data: Any, position: Any) -> Any:
+    """Return the 8 bytes at `position` as a little-endian uint64; bytes past the end read as 0."""
+
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(
-            _pointer(context, builder, signature, arguments, ir.IntType(64)), align=1
-        )
+        return _load_padded(context, builder, signature, arguments, ir.IntType(64))
 
     return types.uint64(data, types.intp), generate
 
@@ -261,7 +280,7 @@ def _compare_window(typing_context: Any, data: Any, position: Any, low: Any, spr
             first = builder.insert_element(vector(None), byte, ir.IntType(32)(0))
             return builder.shuffle_vector(first, first, lanes(None))
 
-        window = builder.load(_pointer(context, builder, signature, arguments, vector), align=1)
+        window = _load_padded(context, builder, signature, arguments, vector)
         above_low = builder.sub(window, repeated(arguments[2]))
         is_inside = builder.icmp_unsigned("<=", above_low, repeated(arguments[3]))
         return builder.bitcast(is_inside, ir.IntType(WINDOW))
@@ -336,26 +355,42 @@ def add_scaled(typing_context: Any, target: Any, i: Any, source: Any, j: Any, fa
     return types.none(target, types.intp, source, types.intp, types.float32), generate
 
 
-@inline
-def load_word(data: Any, position: int) -> Any:
-    """Return the 8 bytes at `position` as a little-endian uint64; bytes past the end read as 0."""
-    if position + 8 <= len(data):
-        return _load_word(data, position)
-    word, index = np.uint64(0), len(data)
-    while index > position:
-        index -= 1
-        word = word << np.uint64(8) | np.uint64(data[np.uint64(index)])
-    return word
+@_operation
+def lowest_lane(typing_context: Any, numbers: Any, start: Any, count: Any) -> Any:
+    """Return `LANES * number + lane` for the first lowest of `count` int32 from `start` on.
+
+    It reads `LANES` numbers, all of which must exist, and considers no more than those.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        int32 = ir.IntType(32)
+        vector = ir.VectorType(int32, LANES)
+        if context.enable_boundscheck:
+            size = context.make_array(signature.args[0])(context, builder, arguments[0]).nitems
+            last = builder.add(arguments[1], size.type(LANES - 1))
+            cgutils.do_boundscheck(context, builder, last, size)
+        loaded = builder.load(_pointer(context, builder, signature, arguments, vector), align=4)
+        lanes = vector(list(range(LANES)))
+        keys = builder.add(builder.mul(loaded, vector([LANES] * LANES)), lanes)
+        first = builder.insert_element(vector(None), builder.trunc(arguments[2], int32), int32(0))
+        is_given = builder.icmp_signed(
+            "<", lanes, builder.shuffle_vector(first, first, vector(None))
+        )
+        name = f"llvm.vector.reduce.smin.v{LANES}i32"
+        lowest = cgutils.get_or_insert_function(
+            builder.module, ir.FunctionType(int32, [vector]), name
+        )
+        found = builder.call(lowest, [builder.select(is_given, keys, vector([2**31 - 1] * LANES))])
+        return builder.sext(found, ir.IntType(64))
+
+    return types.int64(numbers, types.intp, types.intp), generate
 
 
 @inline
 def bytes_between(data: Any, position: int, low: int, high: int) -> Any:
     """Return a uint64 with bit `i` set if `data[position + i]` exists and is `low` to `high`."""
-    if position + WINDOW <= len(data):
+    left = len(data) - position
+    if left >= WINDOW:
         return _compare_window(data, position, low, high - low)
-    bits, index = np.uint64(0), len(data)
-    while index > position:
-        index -= 1
-        byte = data[np.uint64(index)]
-        bits = bits << np.uint64(1) | np.uint64((byte >= low) & (byte <= high))
-    return bits
+    existing = (_ONE << np.uint64(max(left, 0))) - _ONE
+    return _compare_window(data, position, low, high - low) & existing

@@ -8,10 +8,11 @@ import numpy as np
 import pyarrow as pa
 
 from lexpack.encoding.interned import take_rows
+from lexpack.encoding.splitter import in_ranges, within
 from lexpack.encoding.subwords.classes import SPACE, kinds
 from lexpack.runtime.buffers import Array, Ragged, stacked, string_bytes, strings_of
 from lexpack.runtime.interner import Interner, find_span
-from lexpack.runtime.jit import inline, kernel, load_word
+from lexpack.runtime.jit import WINDOW, inline, kernel, load_word, trailing_zeros
 from lexpack.runtime.spans import code_point_at, gather, start_of_character
 
 Encode = Callable[[pa.Array], Ragged]
@@ -40,14 +41,21 @@ class AddedTokens:
         sizes = np.array(sorted(set(map(len, spelled)), reverse=True), np.int64)
         table = Interner.of(strings_of(contents)).table
         strips = np.array(list(contents.values()), np.bool_)
-        self._rules = openings.ravel(), sizes, table, strips, kinds()
+        self._rules = (
+            _covering(np.flatnonzero(openings.any(0))),
+            openings.ravel(),
+            sizes,
+            table,
+            strips,
+            kinds(),
+        )
 
     def around(self, texts: pa.Array, encode: Encode) -> Ragged:
         """Return the ids of each text. `encode` gives those of the parts between added tokens."""
         if not len(self._ids):
             return encode(texts)
         data, bounds = string_bytes(texts)
-        found = np.empty((bounds[-1] - bounds[0], 4), np.int64)
+        found = np.empty((bounds[-1] - bounds[0], 4), np.int64)  # Few of its pages are touched.
         rows, starts, ends, tokens = found[: _find_all(data, bounds, *self._rules, found)].T
         if not len(rows):
             return encode(texts)
@@ -61,6 +69,15 @@ class AddedTokens:
         joined = take_rows(table, order)
         each = np.arange(len(bounds))
         return Ragged(joined.values, joined.offsets[each + 2 * np.searchsorted(rows, each)])
+
+
+def _covering(values: Array) -> Array:
+    """Return `byte_ranges` that hold all of these ascending bytes, and few others."""
+    if not len(values):
+        return np.full(6, 0xFF, np.uint8)
+    gaps = np.sort(np.argsort(-np.diff(values))[:2])
+    ranges = [(each[0], each[-1]) for each in np.split(values, gaps + 1)]
+    return np.array((3 * ranges)[:3], np.uint8).ravel()
 
 
 @inline
@@ -77,6 +94,7 @@ def _start_of_whitespace(data: Any, floor: int, position: int, kinds: Any) -> in
 def _find_all(
     data: Array,
     bounds: Array,
+    first_bytes: Array,
     openings: Array,
     sizes: Array,
     table: tuple[Array, Array, Array],
@@ -86,20 +104,24 @@ def _find_all(
 ) -> int:
     """Write the row, start, end and number of each added token, and return how many there are.
 
-    If token 0 is `<m>` and strips whitespace on its left, `a <m>` gives (0, 1, 5, 0). `openings`
-    tells which two bytes can begin a token.
+    If token 0 is `<m>` and strips whitespace on its left, `a <m>` gives (0, 1, 5, 0). `first_bytes`
+    and `openings` tell which byte, and which two bytes, can begin a token.
     """
-    count = 0
-    for row in range(len(bounds) - 1):
-        free, end = bounds[row], bounds[row + 1]
-        for position in range(bounds[row], end):
+    count, row, free = 0, 0, bounds[0]
+    for base in range(bounds[0], bounds[-1], WINDOW):
+        left = in_ranges(data, base, first_bytes) & within(base, bounds[-1])
+        while left:
+            position = base + trailing_zeros(left)
+            left &= left - np.uint64(1)
             if not openings[load_word(data, position) & _TWO_BYTES] or position < free:
                 continue
+            while bounds[row + 1] <= position:
+                row += 1
             for size in sizes:
                 stop = position + size
-                token = find_span(data, position, stop, *table) if stop <= end else -1
+                token = find_span(data, position, stop, *table) if stop <= bounds[row + 1] else -1
                 if token >= 0:
-                    floor = free if strips[token] else position
+                    floor = max(free, bounds[row]) if strips[token] else position
                     found[count, 0], found[count, 2], found[count, 3] = row, stop, token
                     found[count, 1] = _start_of_whitespace(data, floor, position, kinds)
                     free, count = stop, count + 1

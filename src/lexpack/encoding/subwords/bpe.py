@@ -9,19 +9,21 @@ import pyarrow as pa
 
 from lexpack.encoding.subwords.added import AddedTokens
 from lexpack.encoding.subwords.classes import characters_in, holding, kinds
-from lexpack.encoding.subwords.merges import (
-    ID_LIMIT,
-    NO_TOKEN,
-    Merges,
-    merge_bytes,
-    merge_table,
-    scratch,
-)
+from lexpack.encoding.subwords.gaps import GONE, without_gaps
+from lexpack.encoding.subwords.merges import ID_LIMIT, NO_TOKEN, Merges, merge_table, merged
 from lexpack.encoding.subwords.patterns import end_of_word, pattern_of
 from lexpack.encoding.subwords.steps import added_tokens, steps_of
 from lexpack.encoding.subwords.words import WordSplitter
-from lexpack.runtime.buffers import Array, Ragged, offsets_from, pooled, string_array, string_bytes
-from lexpack.runtime.interner import Interner, find_span
+from lexpack.runtime.buffers import (
+    Array,
+    Ragged,
+    joined_ranges,
+    offsets_from,
+    pooled,
+    string_array,
+    string_bytes,
+)
+from lexpack.runtime.interner import Interner
 from lexpack.runtime.jit import kernel
 
 _BLANK = ord(" ")
@@ -77,39 +79,40 @@ class BytePairs:
 
     def _merged(self, texts: pa.Array) -> Ragged:
         data, bounds = string_bytes(with_spaces(texts) if self._adds_space else texts)
-        ids, offsets = (
-            pooled(int(bounds[-1] - bounds[0]), np.uint32),
-            np.zeros(len(bounds), np.int64),
-        )
-        work = scratch(int(np.diff(bounds).max(initial=0)))
-        _encode_all(data, bounds, kinds(), self._pattern, *self._tables, work, ids, offsets)
-        return Ragged(ids[: offsets[-1]], offsets)
+        data, bounds = data[bounds[0] : bounds[-1]], bounds - bounds[0]
+        ends = pooled(len(data), np.int64)
+        ends = ends[: _split_words(data, bounds, kinds(), self._pattern, ends)]
+        ids = merged(data, ends, self._merges)
+        if self._model.get("ignore_merges"):  # A word that is a token is that token.
+            starts = np.concatenate([[0], ends])[:-1]
+            tokens, numbers = self._whole_words
+            words = np.flatnonzero((found := tokens.find(data, starts, ends)) >= 0)
+            ids[joined_ranges(starts[words], ends[words])] = GONE
+            ids[starts[words]] = numbers[found[words]]
+        return without_gaps(ids, bounds)
 
     @cached_property
-    def _tables(self) -> tuple[Merges, tuple[Array, Array, Array], Array]:
-        """The merges; the tokens as bytes; and the id of each that is the whole of its own word."""
-        vocab, alphabet = self._model["vocab"], _byte_alphabet()
+    def _spelled(self) -> dict[int, bytes]:
+        """The bytes of each id."""
+        alphabet = _byte_alphabet()
         known = frozenset(map(chr, alphabet))
-        spelled = {
+        return {
             each: token.translate(alphabet).encode("latin-1")
-            for token, each in vocab.items()
+            for token, each in self._model["vocab"].items()
             if known.issuperset(token)
         }
-        pairs = [
-            each.split(" ") if isinstance(each, str) else each for each in self._model["merges"]
-        ]
-        merges = merge_table(spelled, [(vocab[a], vocab[b], vocab[a + b]) for a, b in pairs])
-        sizes = np.fromiter(map(len, spelled.values()), np.int64, len(spelled))
-        data, bounds = string_bytes(string_array(b"".join(spelled.values()), offsets_from(sizes)))
-        tokens = Interner(len(spelled))
-        tokens.add(data, bounds[:-1], bounds[1:])
-        whole = np.array([*spelled, -1], np.int32)
-        if not self._model.get("ignore_merges"):
-            longest = int(sizes.max(initial=0))
-            _drop_unmergeable(
-                data, bounds, merges, scratch(longest), np.empty(longest, np.uint32), whole
-            )
-        return merges, tokens.table, whole
+
+    @cached_property
+    def _merges(self) -> Merges:
+        vocab, listed = self._model["vocab"], self._model["merges"]
+        pairs = (each.split(" ") if isinstance(each, str) else each for each in listed)
+        return merge_table(self._spelled, [(vocab[a], vocab[b], vocab[a + b]) for a, b in pairs])
+
+    @cached_property
+    def _whole_words(self) -> tuple[Interner, Array]:
+        spelled = self._spelled.values()
+        offsets = offsets_from(np.fromiter(map(len, spelled), np.int64))
+        return Interner.of(string_array(b"".join(spelled), offsets)), np.array(list(self._spelled))
 
 
 def with_spaces(texts: pa.Array) -> pa.Array:
@@ -122,45 +125,11 @@ def with_spaces(texts: pa.Array) -> pa.Array:
 
 
 @kernel
-def _drop_unmergeable(
-    data: Array, bounds: Array, merges: Any, work: Array, ids: Array, whole: Array
-) -> None:
-    """Set `whole` to -1 for each token that merging its own bytes does not give.
-
-    If `b c` merges before `a b`, and no merge is `a bc`, then `abc` is such a token.
-    """
-    for token in range(len(bounds) - 1):
-        if merge_bytes(data, bounds[token], bounds[token + 1], merges, work, ids, 0) != 1:
-            whole[token] = -1
-
-
-@kernel
-def _encode_all(
-    data: Array,
-    bounds: Array,
-    kinds: Array,
-    pattern: int,
-    merges: Any,
-    tokens: tuple[Array, Array, Array],
-    whole: Array,
-    work: Array,
-    ids: Array,
-    offsets: Array,
-) -> None:
-    """Write the ids of each text: ` unread!` gives those of ` un`, `read` and `!`.
-
-    Most words of English are one token, so each is looked up before any merging.
-    """
-    used = 0
-    for text in range(len(bounds) - 1):
-        start, end = bounds[text], bounds[text + 1]
-        while start < end:
-            stop = end_of_word(data, start, end, kinds, pattern)
-            token = whole[find_span(data, start, stop, *tokens)]
-            if token >= 0:
-                ids[used] = token
-                used += 1
-            else:
-                used = merge_bytes(data, start, stop, merges, work, ids, used)
-            start = stop
-        offsets[text + 1] = used
+def _split_words(data: Array, bounds: Array, kinds: Array, pattern: int, ends: Array) -> int:
+    """Write where each word of each text ends, and return how many: `Hi you!` gives [2, 6, 7]."""
+    count = position = 0
+    for text in range(1, len(bounds)):
+        while position < bounds[text]:
+            position = ends[count] = end_of_word(data, position, bounds[text], kinds, pattern)
+            count += 1
+    return count

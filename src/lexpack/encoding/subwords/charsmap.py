@@ -29,6 +29,11 @@ class Charsmap:
         self._trie = np.frombuffer(stored, "<u4", size // 4, 4).copy()
         replacements = stored[4 + size :]
         self._replacements = np.frombuffer(replacements + b"\0", np.uint8)
+        # The bytes that begin a character which has a replacement.
+        root, each = int(self._trie[0]), np.arange(256)
+        children = self._trie.take((root >> 10 << (root >> 6 & 8)) ^ each, mode="clip")
+        is_whole = (children & _HAS_LEAF > 0) & (each < 0x80)
+        self._may_change = (children & _LABEL == each) & (is_whole | (each >= 0xC0))
         self._longest = max(4, *map(len, replacements.split(b"\0")))
 
     def doubtful(self, texts: pa.Array) -> Array:
@@ -41,7 +46,14 @@ class Charsmap:
         for growth in (2, self._longest):
             out = pooled(growth * size + self._longest + COPY_SPARE, np.uint8)
             if _replace_all(
-                data, bounds, self._trie, self._replacements, growth * size, out, offsets
+                data,
+                bounds,
+                self._may_change,
+                self._trie,
+                self._replacements,
+                growth * size,
+                out,
+                offsets,
             ):
                 break
         return string_array(out[: offsets[-1]], offsets)
@@ -71,7 +83,14 @@ def _replacement(data: Any, start: int, end: int, trie: Any) -> int:
 
 @kernel
 def _replace_all(
-    data: Array, bounds: Array, trie: Array, replacements: Array, room: int, out: Array, ends: Array
+    data: Array,
+    bounds: Array,
+    may_change: Array,
+    trie: Array,
+    replacements: Array,
+    room: int,
+    out: Array,
+    ends: Array,
 ) -> bool:
     """Normalise each text: `ａ，` gives `a,`. Return whether all fitted into `room` bytes."""
     used = 0
@@ -80,6 +99,10 @@ def _replace_all(
         while position < bounds[text + 1]:
             if used > room:
                 return False
+            if not may_change[data[np.uint64(position)]]:
+                out[np.uint64(used)] = data[np.uint64(position)]
+                used, position = used + 1, position + 1
+                continue
             after = position + code_point_at(data, position)[1]
             source = _replacement(data, position, after, trie)
             if source < 0:

@@ -19,9 +19,9 @@ import numpy as np
 import pyarrow as pa
 
 from lexpack.encoding.characters import character_table
-from lexpack.runtime.buffers import Array, string_bytes
-from lexpack.runtime.jit import kernel
-from lexpack.runtime.spans import code_point_at
+from lexpack.runtime.buffers import Array, pooled, string_bytes
+from lexpack.runtime.jit import WINDOW, bytes_between, kernel, trailing_zeros
+from lexpack.runtime.spans import code_point_at, start_of_character
 
 OTHER, LETTER, NUMBER, SPACE = range(4)
 _LONGEST_PAIR = 8  # The bytes of any two characters.
@@ -46,22 +46,27 @@ def characters_in(*names: str, also: str = "") -> Array:
 def holding(texts: pa.Array, characters: Array, longest_pair: int = _LONGEST_PAIR) -> Array:
     """Return the positions of the texts that have one of `characters`.
 
-    One counts only if it and the character before it take at most `longest_pair` bytes.
+    One counts only if it and the character before it take at most `longest_pair` bytes. Of ASCII,
+    only a carriage return is looked at.
     """
-    found = np.zeros(len(texts), np.bool_)
-    _mark_holders(*string_bytes(texts), characters, longest_pair, found)
-    return np.flatnonzero(found)
+    data, bounds = string_bytes(texts)
+    found = pooled(int(bounds[-1] - bounds[0]), np.int64)
+    count = _find(data[: bounds[-1]], bounds[0], characters, longest_pair, found)
+    return np.unique(np.searchsorted(bounds, found[:count], "right") - 1)
 
 
 @kernel
-def _mark_holders(
-    data: Array, bounds: Array, characters: Array, longest_pair: int, found: Array
-) -> None:
-    """Mark texts: if `characters` has only `b`, the texts `ab` and `a` give [True, False]."""
-    for text in range(len(found)):
-        position, before, is_found = bounds[text], 0, False
-        while position < bounds[text + 1]:
+def _find(data: Array, start: int, characters: Array, longest_pair: int, found: Array) -> int:
+    """Write where `characters` are, and return how many: if those have `é`, `aéb` gives [1]."""
+    count = 0
+    for base in range(start, len(data), WINDOW):
+        left = bytes_between(data, base, 0xC0, 0xFF) | bytes_between(data, base, 0x0D, 0x0D)
+        while left:
+            position = base + trailing_zeros(left)
+            left &= left - np.uint64(1)
             code, width = code_point_at(data, position)
-            is_found |= (characters[code] != 0) & (before + width <= longest_pair)
-            position, before = position + width, width
-        found[text] = is_found
+            if characters[code]:
+                before = start_of_character(data, position - 1) if position > start else start
+                found[count] = position
+                count += position + width - before <= longest_pair
+    return count

@@ -22,3 +22,9 @@ def added_tokens(
     """Return the added tokens: all, or those that are looked for before or after normalising."""
     listed = definition.get("added_tokens", ())
     return [each for each in listed if normalized in (None, each["normalized"])]
+
+
+def model_ids(definition: Mapping[str, Any]) -> dict[str, int]:
+    """Return the id of each of the model's own tokens. Unigram lists them with their scores."""
+    vocab = definition["model"]["vocab"]
+    return dict(vocab) if isinstance(vocab, dict) else {e[0]: at for at, e in enumerate(vocab)}

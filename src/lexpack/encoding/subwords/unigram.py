@@ -10,17 +10,15 @@ import pyarrow as pa
 from lexpack.encoding.subwords.added import AddedTokens
 from lexpack.encoding.subwords.charsmap import Charsmap
 from lexpack.encoding.subwords.classes import SPACE, kinds
+from lexpack.encoding.subwords.gaps import without_gaps
 from lexpack.encoding.subwords.steps import added_tokens, steps_of
+from lexpack.encoding.subwords.viterbi import MARK, MOST_NODES, Trie, segmented, trie_of
 from lexpack.encoding.subwords.words import WordSplitter
 from lexpack.runtime.buffers import Array, Ragged, pooled, string_bytes, strings_of
-from lexpack.runtime.interner import Interner, find_span
-from lexpack.runtime.jit import inline, kernel
-from lexpack.runtime.spans import COPY_SPARE, append_code_point, code_point_at, copy_span
+from lexpack.runtime.jit import kernel
+from lexpack.runtime.spans import code_point_at
 
-_MARK = ord("▁")
-_MARK_BYTES = len("▁".encode())
-_OPENERS = (_MARK, ord(" "))
-_UNKNOWN_PENALTY = 10.0
+_BLANK = ord(" ")
 _USUAL_METASPACE = {
     "type": "Metaspace",
     "replacement": "▁",
@@ -43,6 +41,7 @@ class Unigram:
             not isinstance(model["vocab"], list)
             or model.get("unk_id") is None
             or model.get("byte_fallback")
+            or sum(len(token) for token, _ in model["vocab"]) > MOST_NODES
             or not splits
             or splits[:-1] not in ([], [_WHITESPACE_SPLIT])
             or any(splits[-1].get(key, usual) != usual for key, usual in _USUAL_METASPACE.items())
@@ -86,25 +85,14 @@ class Unigram:
 
     def _segmented(self, texts: pa.Array) -> Ragged:
         data, bounds = string_bytes(texts)
-        ids = pooled(int(bounds[-1] - bounds[0]) + len(texts), np.uint32)
-        offsets = np.zeros(len(bounds), np.int64)
-        room = int(np.diff(bounds).max(initial=0)) + _MARK_BYTES + COPY_SPARE
-        work = np.empty(room, np.uint8), np.empty(room), np.empty((2, room), np.int64)
-        _encode_all(data, bounds, kinds(), self._drops_whitespace, self._model, work, ids, offsets)
-        return Ragged(ids[: offsets[-1]], offsets)
+        codes = pooled(int(bounds[-1] - bounds[0]) + len(texts) + 1, np.int32)
+        ends = np.zeros(len(bounds), np.int64)
+        _mark_words(data, bounds, kinds(), self._drops_whitespace, codes, ends)
+        return without_gaps(segmented(codes[: ends[-1]], self._trie), ends)
 
     @cached_property
-    def _model(self) -> tuple[Any, ...]:
-        """The tokens and all their prefixes; the id and score of each; and those of unknown."""
-        data, bounds = string_bytes(self._tokens)
-        strings = Interner(2 * len(self._tokens))
-        numbers = strings.add_strings(self._tokens)
-        ids = np.zeros(len(strings), np.int64)
-        ids[numbers] = np.arange(len(numbers))
-        ends = np.flatnonzero(data >> 6 != 2)
-        strings.add(data, bounds[np.searchsorted(bounds, ends, "right") - 1], ends)
-        unknown = self._unk_id, float(self._scores.min()) - _UNKNOWN_PENALTY
-        return strings.table, ids, self._scores[ids], *unknown
+    def _trie(self) -> Trie:
+        return trie_of(self._tokens, self._scores, self._unk_id)
 
 
 def _keeps_apart(charsmap: Charsmap, definition: Mapping[str, Any], drops_whitespace: bool) -> bool:
@@ -120,75 +108,22 @@ def _keeps_apart(charsmap: Charsmap, definition: Mapping[str, Any], drops_whites
     )
 
 
-@inline
-def _segment(size: int, model: Any, work: Any, ids: Any, used: int) -> int:
-    """Append the likeliest tokens of the word in `work`, by Viterbi's method."""
-    table, token_ids, scores, unk_id, unk_score = model
-    word, best, paths = work
-    starts, chosen = paths[0], paths[1]
-    best[0] = 0
-    for end in range(1, size + 1):
-        best[end] = -np.inf
-    start = 0
-    while start < size:
-        end = after = start + code_point_at(word, start)[1]
-        found = find_span(word, start, end, *table)
-        if not 0 <= found < len(scores) and best[start] + unk_score > best[end]:
-            best[end], starts[end], chosen[end] = best[start] + unk_score, start, unk_id
-        while found >= 0:
-            if found < len(scores) and best[start] + scores[found] > best[end]:
-                best[end], starts[end], chosen[end] = (
-                    best[start] + scores[found],
-                    start,
-                    token_ids[found],
-                )
-            if end == size:
-                break
-            end += code_point_at(word, end)[1]
-            found = find_span(word, start, end, *table)
-        start = after
-    first, end = used, size
-    while end:
-        if not (used > first and chosen[end] == ids[used - 1] == unk_id):  # A run of them is one.
-            ids[used] = chosen[end]
-            used += 1
-        end = starts[end]
-    for step in range((used - first) // 2):
-        ids[first + step], ids[used - 1 - step] = ids[used - 1 - step], ids[first + step]
-    return used
-
-
 @kernel
-def _encode_all(
-    data: Array,
-    bounds: Array,
-    kinds: Array,
-    drops_whitespace: bool,
-    model: Any,
-    work: tuple[Array, Array, Array],
-    ids: Array,
-    offsets: Array,
+def _mark_words(
+    data: Array, bounds: Array, kinds: Array, drops_whitespace: bool, codes: Array, ends: Array
 ) -> None:
-    """Write the ids of each text. Each of its words begins with `▁`, which also replaces a space.
-
-    `unread me` gives the ids of `▁un`, `read` and `▁me`. Its speed is bound by cache misses: there
-    is a look-up for each part of a word that begins some token.
-    """
-    used, word = 0, work[0]
-    append_code_point(_MARK, word, 0)
+    """Write the code points of each text, with `▁` before each word: `a b` gives `▁a▁b`."""
+    used = 0
     for text in range(len(bounds) - 1):
-        position, end = bounds[text], bounds[text + 1]
-        while position < end:
+        position, is_in_word = bounds[text], False
+        while position < bounds[text + 1]:
             code, width = code_point_at(data, position)
-            if drops_whitespace and kinds[code] == SPACE:
-                position += width
-                continue
-            start = position = position + width * (code in _OPENERS)
-            while position < end:
-                code, width = code_point_at(data, position)
-                if code in _OPENERS or (drops_whitespace and kinds[code] == SPACE):
-                    break
-                position += width
-            copy_span(data, start, position, word, _MARK_BYTES)
-            used = _segment(_MARK_BYTES + position - start, model, work, ids, used)
-        offsets[text + 1] = used
+            position += width
+            is_kept = not (drops_whitespace & (kinds[code] == SPACE))
+            is_mark = (code == MARK) | (code == _BLANK)
+            codes[np.uint64(used)] = MARK
+            used += is_kept & (is_mark | (not is_in_word))
+            codes[np.uint64(used)] = code
+            used += is_kept & (not is_mark)
+            is_in_word = is_kept
+        ends[text + 1] = used
