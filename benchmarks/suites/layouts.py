@@ -24,8 +24,8 @@ def write_csv(rows: Rows, path: Path) -> None:
         csv.writer(file).writerows([("text", "label"), *rows])
 
 
-def write_json_lines(rows: Rows, path: Path) -> None:
-    with path.open("w", encoding="utf-8") as file:
+def write_json_lines(rows: Rows, path: Path, opener: Callable[..., Any] = open) -> None:
+    with opener(path, "wt", encoding="utf-8") as file:
         for text, label in rows:
             print(json.dumps({"text": text, "label": int(label)}, ensure_ascii=False), file=file)
 
@@ -45,16 +45,33 @@ def write_lines(pattern: str, rows: Rows, path: Path, opener: Callable[..., Any]
         file.writelines(pattern.format(text=text, label=label) for text, label in rows)
 
 
-TARGETED = {
-    "CSV": ("csv", write_csv),
-    "JSON Lines": ("jsonl", write_json_lines),
-    "Parquet": ("parquet", write_parquet),
-}
-OTHERS = {
-    "label first": ("spaced", partial(write_lines, "{label} {text}\n")),
-    "fastText": ("fasttext", partial(write_lines, "__label__{label} {text}\n")),
-    "gzip": ("tsv.gz", partial(write_lines, "{text}\t{label}\n", opener=gzip.open)),
-    "JSON array": ("json", write_json),
+def write_eight(ending: str, write: Callable[[Rows, Path], None], rows: Rows, folder: Path) -> None:
+    folder.mkdir()
+    for part in range(8):
+        own = rows[part * len(rows) // 8 : (part + 1) * len(rows) // 8]
+        write(own, folder / f"train-{part}.{ending}")
+
+
+# Layouts by their goal: the most times as long as the tab-separated build that they may take.
+LAYOUTS = {
+    1.25: {"eight Parquet files": ("parquets", partial(write_eight, "parquet", write_parquet))},
+    1.5: {
+        "eight .jsonl.gz files": (
+            "gzips",
+            partial(write_eight, "jsonl.gz", partial(write_json_lines, opener=gzip.open)),
+        )
+    },
+    2: {
+        "CSV": ("csv", write_csv),
+        "JSON Lines": ("jsonl", write_json_lines),
+        "Parquet": ("parquet", write_parquet),
+    },
+    3: {"JSON array": ("json", write_json)},
+    None: {
+        "label first": ("spaced", partial(write_lines, "{label} {text}\n")),
+        "fastText": ("fasttext", partial(write_lines, "__label__{label} {text}\n")),
+        "gzip": ("tsv.gz", partial(write_lines, "{text}\t{label}\n", opener=gzip.open)),
+    },
 }
 
 
@@ -88,9 +105,9 @@ def run(bench: Bench) -> None:
             return path
 
         tabbed = file("tsv", partial(write_lines, "{text}\t{label}\n"))
-        for layouts, target in ((TARGETED, 0.5), (OTHERS, None)):
+        for goal, layouts in LAYOUTS.items():
             tools = {"tab-separated": partial(build, bench, tabbed)}
             for name, layout in layouts.items():
                 tools[f"lexpack, {name}"] = partial(build, bench, file(*layout))
-            job = f"build, char, {size} of news, {'main' if target else 'other'} layouts"
-            bench.compare(job, tools, check=check, target=target)
+            job = f"build, char, {size} of news, {', '.join(layouts)}"
+            bench.compare(job, tools, check=check, target=goal and 1 / goal)

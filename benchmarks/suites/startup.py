@@ -43,7 +43,9 @@ def run(bench: Bench) -> None:
     job = "predict one text as a process, after lexpack compile"
     if baseline := os.environ.get("LEXPACK_BASELINE"):
         python("-m", "compileall", baseline)  # As pip would have done.
-        tools["the baseline"] = partial(python, *predict, PYTHONPATH=baseline)
+        own = bench.fresh_path()  # It may not open a model of this version.
+        python("-m", "lexpack", "train", news, own, PYTHONPATH=baseline)
+        tools["the baseline"] = partial(python, *predict[:-1], own, PYTHONPATH=baseline)
         bench.compare(job, tools, check=check, target=1.5)
     else:
         check({"lexpack": tools["lexpack"]()})

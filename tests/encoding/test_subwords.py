@@ -227,3 +227,18 @@ def test_real_english_and_chinese(real_data, name):
         texts = [row["text"] for row in csv.DictReader(file)]
     texts += (real_data / "thucnews" / "dev.txt").read_text(encoding="utf-8").split("\n")
     from_hub(name).assert_equal(texts)
+
+
+@pytest.mark.parametrize("name", HUB)
+def test_pairs_have_the_librarys_template(name):
+    library, texts = from_hub(name).library, ("One, two", "three")
+    (item,) = lexpack.build([texts], tokenizer=f"hf:{name}", text=0, pair=1)["train"]
+    (row,) = library.encode_batch([texts])
+    assert (item["input_ids"].tolist(), item["token_type_ids"].tolist()) == (row.ids, row.type_ids)
+
+
+@pytest.mark.skipif(tokenizers.__version__ < "1", reason="version 0.x gives offsets")
+def test_spans_ask_for_a_library_with_offsets():
+    text = lexpack.Text(0, tokenizer=from_hub(HUB[0]).encoder.tokenizer)
+    with pytest.raises(lexpack.InputError, match="tokenizers<1"):
+        lexpack.build([("a", [])], fields={"text": text, "tags": lexpack.Tags(1, spans=True)})

@@ -95,14 +95,14 @@ def _match(codes: Any, base: int, size: int, trie: Any, work: Any, matches: Any)
             key = keys[each] = keys[each] << _BITS | code
             slot = slots[each] = slot_of(key, trie.pilots, len(trie.edges))
             prefetch(trie.edges, slot)
-        kept: Any = np.uint64(0)
+        kept = np.uint64(0)
         for each in range(size):
-            place, edge = np.uint64(places[each]), trie.edges[np.uint64(slots[each])]
+            at, edge = np.uint64(places[each]), trie.edges[np.uint64(slots[each])]
             is_child, node = edge.packed >> _BITS == keys[each], edge.packed & _ROOT
-            match = matches[np.uint64(counts[place]), place]
+            match = matches[np.uint64(counts[at]), at]
             match.packed, match.score = length << _BITS | node, edge.score
-            counts[place] += is_child & (edge.score > -np.inf)
-            places[kept], keys[kept] = place, node
+            counts[at] += is_child & (edge.score > -np.inf)
+            places[kept], keys[kept] = at, node
             kept += np.uint64(is_child)
         if length == 1:
             for each in range(size):
