@@ -1,5 +1,6 @@
 """The errors that lexpack raises, the checks that raise them, and the wording that they share."""
 
+import re
 import reprlib
 from collections.abc import Collection, Iterable
 from difflib import get_close_matches
@@ -31,13 +32,29 @@ class MissingExtraError(LexpackError, ImportError):
     """The feature needs an optional dependency that is not installed."""
 
 
-_brief = reprlib.Repr()
+_CREDENTIALS = re.compile(
+    r"(?<=://)[^\s/@:]{0,200}:[^\s@]{0,400}(?=@)|(?<=[?&])\w{0,40}(key|secret|sig|token)\w*=[^\s&]*",
+    re.IGNORECASE,
+)
+
+
+def without_credentials(text: str) -> str:
+    """Hide what may be a key or a password in any URL of a text."""
+    return _CREDENTIALS.sub("***", text) if "://" in text else text
+
+
+class _Brief(reprlib.Repr):
+    def repr_str(self, x: str, level: int) -> str:
+        return super().repr_str(without_credentials(x), level)
+
+
+_brief = _Brief()
 _brief.maxstring = 80
 _brief.maxlist = 12
 
 
 def quote(value: object) -> str:
-    """Return a user's value as a message shows it: short, with control characters escaped."""
+    """Return a user's value as a message shows it: short, escaped, and without credentials."""
     return _brief.repr(value)
 
 

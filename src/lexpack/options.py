@@ -248,7 +248,7 @@ class BuildOptions(ReadOptions, TokenizerOptions, VocabOptions, total=False):
         Option("The general form of the tokenizer's options, text, label and tags."),
     ]
     encoder: Annotated[
-        Any, Option("Encode texts exactly as this one does. Labels are numbered from the data.")
+        Any, Option("Encode texts exactly as this one does, and keep the ids of its labels.")
     ]
 
 

@@ -13,7 +13,7 @@ import json
 import logging
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +25,7 @@ from lexpack.errors import LexpackError, MissingExtraError
 from lexpack.models.inputs import Inputs
 from lexpack.models.linear.format_1 import features_of_ids
 from lexpack.models.replies import quick_replier
-from lexpack.models.tables import TextSource
+from lexpack.models.texts import open_texts
 from lexpack.runtime.buffers import Ragged
 from lexpack.runtime.jit import Compiled, recording
 from lexpack.runtime.progress import log, track
@@ -49,21 +49,17 @@ def precompile() -> list[Compiled]:
         LexpackError: the cache cannot be written.
     """
     compileall.compile_dir(Path(__file__).parent, quiet=2)
-    log.addFilter(_is_debug)  # The jobs' notes are about data that the user never gave.
-    try:
-        with recording() as compiled, track("Compiling", len(_JOBS)) as advance:
-            for job in _JOBS:
-                scratch = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
-                with scratch as folder, suppress(MissingExtraError):
-                    job(Path(folder))
-                if any(each.folder is None for each in compiled):
-                    raise LexpackError(
-                        "The kernels cannot be stored. Set NUMBA_CACHE_DIR to a folder that is "
-                        "writable and has room."
-                    )
-                advance(1)
-    finally:
-        log.removeFilter(_is_debug)
+    with _quietly(), recording() as compiled, track("Compiling", len(_JOBS)) as advance:
+        for job in _JOBS:
+            scratch = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+            with scratch as folder, suppress(MissingExtraError):
+                job(Path(folder))
+            if any(each.folder is None for each in compiled):
+                raise LexpackError(
+                    "The kernels cannot be stored. Set NUMBA_CACHE_DIR to a folder that is "
+                    "writable and has room."
+                )
+            advance(1)
     return compiled
 
 
@@ -72,17 +68,27 @@ def precompile_predicting(model: "lexpack.Classifier") -> None:
 
     Starting the compiler takes longer than compiling those, and training has started it already.
     """
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+    with _quietly(), tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         path, options = _written(Path(folder, "texts.txt"), _TEXT), {}
         if model.encoder.text.pair is not None:
             path = _written(Path(folder, "pairs.tsv"), "text\tpair", f"{_TEXT}\t{_TEXT}")
             options = {"text": "text", "pair": "pair"}
-        for _, rows in TextSource(path, model.encoder, options):
+        for _, rows in open_texts(path, model.encoder, options):
             model.predict(rows.columns["text"])
 
 
-def _is_debug(record: logging.LogRecord) -> bool:
-    return record.levelno == logging.DEBUG
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """Hide the jobs' notes, which are about data that the user never gave."""
+
+    def is_debug(record: logging.LogRecord) -> bool:
+        return record.levelno == logging.DEBUG
+
+    log.addFilter(is_debug)
+    try:
+        yield
+    finally:
+        log.removeFilter(is_debug)
 
 
 def _words(count: int) -> list[str]:

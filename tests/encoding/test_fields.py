@@ -212,3 +212,9 @@ def test_goemotions_gives_multi_hot_labels(real_data):
     (batch,) = data["dev"].batches(10_000, max_length=1)
     assert batch["labels"].shape == (5426, 28)
     assert [row.nonzero()[0].tolist() for row in batch["labels"]] == expected
+
+
+def test_an_encoder_keeps_its_label_ids_unless_the_task_is_another():
+    encoder = lexpack.build([("a", "cold"), ("b", "hot"), ("c", "mild")]).encoder
+    assert lexpack.build([("a", "mild")], encoder=encoder)["train"][0]["labels"] == 2
+    assert lexpack.build([("a", "spam")], encoder=encoder).vocab["labels"].tokens == ["spam"]

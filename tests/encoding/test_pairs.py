@@ -6,6 +6,7 @@ from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -120,6 +121,9 @@ def test_mistakes_with_pairs_are_named(auto_tokenizer, tmp_path):
         (lambda: lexpack.build(single, encoder=data.encoder), "second text"),
         (lambda: lexpack.build(ROWS, encoder=lexpack.build(["a"]).encoder, **COLUMNS), "single"),
         (lambda: data.encoder(["one text"]), r"\[\(text, pair\)\]"),
+        (lambda: data.encoder(3), "3 is not one"),
+        (lambda: data.encoder(pd.DataFrame({"b": ["x"], "a": ["y"]})), "zip its two columns"),
+        (lambda: data["train"].collate([data["train"][0]], pack=True), "no option 'pack'"),
         (lambda: data["train"].batches(1, max_length=2), "keeps 3"),
         (lambda: data["train"].batches(None, max_tokens=64, pack=True), "cannot take pairs"),
     ]:

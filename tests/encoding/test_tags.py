@@ -199,3 +199,19 @@ def test_cluener(real_data):
             for start, last in (each for places in mentions.values() for each in places):
                 tags[start : last + 1] = [f"B-{name}", *[f"I-{name}"] * (last - start)]
     assert span_tags(path, "char", "label") == span_tags(path, "char") == expected
+
+
+def test_files_side_by_side_give_tags_and_an_encoder_keeps_their_ids(auto_tokenizer, tmp_path):
+    rows = [(["fly", "to", "Zürich"], ["O", "O", "B-city"]), (["hi", "there"], ["O", "O"])]
+    for name, side in (("seq.in", 0), ("seq.out", 1)):
+        (tmp_path / name).write_text("".join(" ".join(e[side]) + "\n" for e in rows), "utf-8")
+    data = lexpack.build(tmp_path, tokenizer=f"hf:{BERT}")
+    assert_aligned(auto_tokenizer(BERT), data, rows, 9)
+    later = lexpack.build([rows[1], (["a", "b"], ["A", "O"])], encoder=data.encoder)
+    assert later.vocab["tags"].tokens == ["B-city", "O", "A"]
+    assert later["train"][0]["tags"].tolist() == data["train"][1]["tags"].tolist()
+
+
+def test_spans_given_as_tags_name_the_remedy():
+    with pytest.raises(InputError, match="spans=True"):
+        lexpack.build([{"text": TEXT, "found": SPANS}], tags="found")

@@ -69,7 +69,7 @@ def test_a_file_in_another_encoding_is_refused(source, words, encoding):
 
 
 def test_lines_that_jieba_cannot_use_are_named(caplog):
-    unusable = ["哈利·波特", "Edu Trust认证 2000", "云计算,3,n"]
+    unusable = ["哈利·波特", "Edu Trust认证 2000", "云计算,3,n", "New York"]
     assert tokens([*unusable, *LINES.splitlines()]) == JOINED
     assert str(unusable) in caplog.text
 

@@ -93,3 +93,29 @@ def test_other_files_must_be_local(store, only_in_urls, cli):
     for flag in ("--stop-words", "--config"):
         run = cli("build", SAMPLE, store.url("out"), flag, store.url("a", only_in_urls))
         assert "only sources, datasets and models" in run.err and is_clean(run)
+
+
+LOCAL_URL = "s3://a-key:a%2Fsecret@bucket/rows.txt?endpoint_override=127.0.0.1:9&region=us-east-1"
+
+
+@pytest.mark.parametrize(
+    "attempt",
+    [
+        lambda path: lexpack.build([LOCAL_URL, str(path)]),
+        lambda path: lexpack.build(iter([LOCAL_URL])),
+        lambda path: lexpack.build({LOCAL_URL}),
+        lambda path: lexpack.build(path, [LOCAL_URL]),
+        lambda path: lexpack.read_config(f" {LOCAL_URL}"),
+    ],
+)
+def test_a_url_in_a_wrong_place_is_refused_without_its_credentials(tmp_path, attempt):
+    (tmp_path / "rows.txt").write_text("a\tx\n")
+    with pytest.raises(lexpack.InputError) as caught:
+        attempt(tmp_path / "rows.txt")
+    assert "a-key" not in str(caught.value)
+
+
+@pytest.mark.parametrize("words", [(), ("info", "one")])
+def test_a_mistake_in_a_command_shows_no_credentials(cli, words):
+    run = cli(*words, LOCAL_URL)
+    assert (run.code, "s3://***@bucket" in run.err, "a-key" in run.err) == (2, True, False)

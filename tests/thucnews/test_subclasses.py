@@ -110,3 +110,13 @@ def test_use_word_is_another_spelling_of_ues_word(configure, module):
         module.build_dataset(configure("ab c\t0"), False, use_word=True)
     with pytest.raises(InputError, match="use_word is the string 'False'"):
         module.build_dataset(configure("ab c\t0"), use_word="False")
+
+
+def test_setting_index_inside_a_loop_moves_that_loop():
+    batches, labels = DatasetIterater([([row], row, 1) for row in range(5)], 1, "cpu"), []
+    for _, label in batches:
+        labels.append(label.item())
+        if batches.index == 1:
+            batches.index = 3
+    assert labels == [0, 3, 4]
+    assert len(list(batches)) == 5

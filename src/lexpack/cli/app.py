@@ -10,10 +10,11 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 import lexpack
 from lexpack.cli.terminal import note, showing_progress
-from lexpack.errors import LexpackError
+from lexpack.errors import LexpackError, without_credentials
 from lexpack.storage.paths import local_path
 
 # Each command's module and function, in the order of --help.
@@ -58,9 +59,21 @@ def _program(
     """Turn labelled Chinese or English text into what a model trains on, and train one."""
 
 
+class _Commands(TyperGroup):
+    def invoke(self, ctx: Any) -> Any:
+        """Run a command. A mistake in it is quoted back, and may be a URL with a password."""
+        try:
+            return super().invoke(ctx)
+        except Exception as error:
+            if isinstance(message := getattr(error, "message", None), str):
+                vars(error)["message"] = without_credentials(message)
+            raise
+
+
 def app(arguments: Sequence[str] | None, **settings: Any) -> None:
     """Parse and run a command line. Setting up every command is slow, so a named one is alone."""
     parser = typer.Typer(
+        cls=_Commands,
         callback=_program,
         add_completion=False,
         no_args_is_help=True,

@@ -45,7 +45,7 @@ def predict(
 ) -> None:
     """Give one answer for each row of a table, or for each line as soon as it arrives."""
     from lexpack.models.replies import replies
-    from lexpack.models.tables import TextSource
+    from lexpack.models.texts import open_texts
     from lexpack.storage.tables import json_text, python_values
 
     classifier, source = lexpack.Classifier.load(model, device=device), _source(file)
@@ -57,7 +57,7 @@ def predict(
         )
         note(f"Wrote {out}.")
         return
-    for _, rows in TextSource(source, classifier.encoder, options, columns or ()):
+    for _, rows in open_texts(source, classifier.encoder, options, columns or ()):
         if not len(texts := rows.columns["text"]):
             continue
         kept = zip(*map(python_values, rows.kept.values()), strict=True)

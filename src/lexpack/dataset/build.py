@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -76,7 +77,8 @@ def build_for_model(source: Any, options: Mapping[str, Any]) -> Dataset:
     """Build in memory, and keep each split's texts and a record of which files were read."""
     options = dict(options)
     executor = options.pop("executor", None)
-    recipe = _announced(make_recipe(source, options))
+    # A model matches labels by name, and must see which of them the data really has.
+    recipe = replace(_announced(make_recipe(source, options)), earlier_labels={})
     with workers_for(executor, recipe.source.snapshot.paths) as workers:
         sources = fingerprints(recipe.source, workers)
         passes = Passes(recipe, workers, None, keep_texts=True)

@@ -20,7 +20,7 @@ from lexpack.batching.finder import ColumnIds, RowFinder
 from lexpack.batching.items import Item, Reader, columns_of_items, reader_of
 from lexpack.batching.order import Order
 from lexpack.batching.padding import Batch, PadOptions, pad_columns, whole_or_none
-from lexpack.errors import InputError, check_choice
+from lexpack.errors import InputError, check_choice, check_keys
 from lexpack.runtime.buffers import Array, Ragged, number_array
 from lexpack.schema import Column, schema_of
 from lexpack.storage.manifest import json_checksum
@@ -184,6 +184,7 @@ class Corpus(Sequence[Item]):
         It takes the options of `batches` that shape a batch, as in
         `functools.partial(corpus.collate, max_length=128)`. `device=None` gives NumPy arrays.
         """
+        check_keys(options, PadOptions.__annotations__, "option", " for collate")
         if "rows" in options.get("include", ()):
             raise InputError("collate cannot include rows: it is not told their positions.")
         options.setdefault("device", "cpu")

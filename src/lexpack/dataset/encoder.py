@@ -227,7 +227,11 @@ def _strings_for(field: Text, texts: "Texts | pa.Array", nulls_are_empty: bool =
         return as_arrow(texts, nulls_are_empty=nulls_are_empty)
     if isinstance(texts, pa.Array) and is_pairs(texts):
         return texts
-    rows = [texts] if isinstance(texts, str | Mapping) else list(getattr(texts, "values", texts))
+    if isinstance(texts, Mapping) or hasattr(texts, "columns"):
+        raise InputError(
+            f"Give pairs of texts, not a whole {type(texts).__name__}: zip its two columns."
+        )
+    rows = list(texts) if isinstance(texts, Iterable) and not isinstance(texts, str) else [texts]
     if wrong := [row for row in rows if not is_sequence(row) or len(row) != 2]:
         raise InputError(
             f"This was built from pairs of texts, and {quote(wrong[0])} is not one. Give a list of "

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, cast
 
@@ -71,6 +71,7 @@ class Recipe:
         given: lexicons to use as they are or, with `extend`, to add to. Its `unpadded`
             patterns are those of the result.
         reading_options: the parts of the reading that were given.
+        earlier_labels: for a namespace of labels, those whose ids it keeps if it has any of them.
     """
 
     source: Source
@@ -81,6 +82,7 @@ class Recipe:
     given: Vocabulary
     extend: bool
     reading_options: Mapping[str, Any]
+    earlier_labels: Mapping[str, Sequence[str]]
 
     @property
     def is_repeatable(self) -> bool:
@@ -97,6 +99,7 @@ class Recipe:
             namespace: json_checksum([lexicon.tokens, lexicon.pad_id, lexicon.unk_id])
             for namespace, lexicon in self.given.items()
         }
+        given |= {name: json_checksum(labels) for name, labels in self.earlier_labels.items()}
         settings = {
             "fields": fields,
             "namespaces": {namespace: rules.to_json() for namespace, rules in self.rules.items()},
@@ -141,9 +144,15 @@ def make_recipe(source: Any, options: Mapping[str, Any]) -> Recipe:
         Vocabulary(given, unpadded=options.get("unpadded")),
         extend,
         among(ReadOptions, options),
+        _labels_of(encoder) if encoder else {},
     )
     _check_given(recipe, is_required=vocab is not None and not extend)
     return recipe
+
+
+def _labels_of(encoder: Encoder) -> dict[str, list[str]]:
+    namespaces = (c.namespace for c in encoder.columns if c.kind in ("label", "labels", "tags"))
+    return {namespace: encoder.vocab[namespace].tokens for namespace in namespaces}
 
 
 def _unusual(options: Mapping[str, Any]) -> list[str]:
@@ -264,7 +273,9 @@ def open_fields(source: Any, options: Mapping[str, Any]) -> tuple[Source, dict[s
     plan_columns(plain)
     if isinstance(plain.get("label"), MultiLabel):
         reading["multi_label"] = True
-    can_tag = "tags" in plain if encoder else options.get("tokenizer", "word") == "word"
+    is_pretrained = isinstance(cast(Text, plain["text"]).loaded, Pretrained)
+    keeps_words = options.get("tokenizer", "word") == "word" or is_pretrained
+    can_tag = "tags" in plain if encoder else keeps_words and "pair" not in reading
     opened = open_source(source, replay=replay, can_tag=can_tag, **reading)
     has_tags = any(request.kind == "tags" for request in opened.requests)
     if has_tags and not opened.has_tokens and not encoder and "tokenizer" not in options:

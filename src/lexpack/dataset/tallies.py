@@ -158,6 +158,7 @@ class Tallies:
             classes,
             given=recipe.given.get(namespace),
             extend=recipe.extend,
+            earlier=recipe.earlier_labels.get(namespace, ()),
             added=recipe.rules[namespace].add_tokens,
         )
         tables = np.split(

@@ -19,7 +19,7 @@ from lexpack.vocab.rules import read_lines
 Cut = Callable[[str], list[str]]
 
 # A word, then perhaps its frequency, then perhaps its part of speech.
-_ENTRY = re.compile(r"(\S+)(?:\s+([0-9]{1,12}))?(?:\s+[A-Za-z][A-Za-z_-]*)?")
+_ENTRY = re.compile(r"(\S+)(?:\s+([0-9]{1,12}))?(?:\s+(?:[a-z][a-z_-]*|[A-Z][A-Z_-]*))?")
 # Without this, every thread of a build would make a segmenter of its own.
 _MAKING = threading.Lock()
 

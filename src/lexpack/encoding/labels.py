@@ -26,11 +26,13 @@ def number_labels(
     *,
     given: Lexicon | None = None,
     extend: bool = False,
+    earlier: Sequence[str] = (),
     added: Iterable[str] = (),
 ) -> tuple[Lexicon, list[int]]:
     """Return the lexicon of classes, and the id in it of each sighting.
 
-    A `given` lexicon keeps its ids, and gains classes only with `extend`.
+    A `given` lexicon keeps its ids, and gains classes only with `extend`. The `earlier` classes
+    keep their ids too, unless the data has none of them.
     """
     known = [*(classes.names if classes else ()), *(given or ())]
     names = _merge_case(_cleaned(sightings, known), sightings, known, field.case)
@@ -45,7 +47,8 @@ def number_labels(
     if given is not None and not extend:
         return given, _given_ids(names, first, given)
 
-    tokens = dict.fromkeys([*(given or ()), *order, *added])
+    kept = () if first.keys().isdisjoint(earlier) else earlier
+    tokens = dict.fromkeys([*(given or kept), *order, *added])
     ids = {name: index for index, name in enumerate(tokens)}
     counts = [*(given.counts.tolist() if given else ()), *[0] * len(ids)][: len(ids)]
     for name, seen in zip(names, sightings, strict=True):

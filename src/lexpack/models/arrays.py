@@ -11,7 +11,7 @@ def checked_array(
     arrays: Mapping[str, Array], name: str, dtype: type, *shape: int | None, below: float = np.inf
 ) -> Array:
     """Return an array of finite numbers under a limit. None in `shape` allows any size."""
-    values: Array = arrays[name].astype(dtype, casting="safe")
+    values: Array = arrays[name].astype(dtype, casting="safe", copy=False)
     is_in_range = not values.size or (-np.inf < values.min() <= values.max() < below)
     sizes = zip(shape, values.shape, strict=False)
     if values.ndim != len(shape) or any(a not in (None, b) for a, b in sizes) or not is_in_range:

@@ -21,8 +21,8 @@ from lexpack.models.inputs import Inputs
 from lexpack.models.metrics import Evaluation
 from lexpack.models.predictions import prediction_tables
 from lexpack.models.predictor import Predictor
-from lexpack.models.tables import TextSource
 from lexpack.models.teaching import lessons_of
+from lexpack.models.texts import open_texts
 from lexpack.models.training import trained
 from lexpack.options import (
     ColumnKeys,
@@ -208,7 +208,7 @@ class Classifier:
         least = _checked_limits(top_k, min_probability)
         if out is not None:
             check_table_path(local_path(out), overwrite=overwrite)
-        texts = TextSource(
+        texts = open_texts(
             source, self.encoder, options, "all" if keep is None else column_keys(keep)
         )
         tables = prediction_tables(self._predictor, texts, top_k, least)

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from lexpack.dataset.build import build_for_model
 from lexpack.dataset.corpus import Corpus
 from lexpack.dataset.dataset import load
 from lexpack.dataset.encoder import Encoder
@@ -18,7 +17,6 @@ from lexpack.models.provenance import MOST_SEEN_UNWARNED, Provenance, Splits, di
 from lexpack.options import ModelOptions, as_flags, declared
 from lexpack.runtime.buffers import Array
 from lexpack.runtime.progress import log
-from lexpack.sources.formats.memory import rereadable
 from lexpack.sources.labels import whole_number
 from lexpack.storage.manifest import stored_kind
 from lexpack.storage.paths import located
@@ -76,7 +74,14 @@ def _built_to_suit(
 ) -> Splits:
     is_decided = not building.keys().isdisjoint({"encoder", "fields", "vocab"})
     suited = {} if is_decided else {"tags": False, **model_type(model).build_settings(own)}
-    return build_for_model(data, {**suited, **building, "seed": seed})
+    return _built(data, {**suited, **building, "seed": seed})
+
+
+def _built(source: Any, options: Mapping[str, Any]) -> Splits:
+    # The readers are slow to import, and predicting needs none of them.
+    from lexpack.dataset.build import build_for_model
+
+    return build_for_model(source, options)
 
 
 def training_name(splits: Splits) -> str:
@@ -182,16 +187,18 @@ def _encoded_splits(
         )
     division = provenance.division if provenance else {}
     if division:  # The source may be read twice.
+        from lexpack.sources.formats.memory import rereadable
+
         is_named = isinstance(source, Mapping)
         source = {k: rereadable(source[k]) for k in source} if is_named else rereadable(source)
     options = {"tags": False, **options, "encoder": encoder}
-    splits = build_for_model(source, {**options, "seed": division.get("seed"), **asked})
+    splits = _built(source, {**options, "seed": division.get("seed"), **asked})
     options_agree = asked.items() <= division.items() and "train" in splits
     if provenance and options_agree and division_of(splits) != division:
         own_splits = splits.keys() - division_of(splits).keys()
         if own_splits.isdisjoint(division) and provenance.is_source_of(splits, "train"):
             log.info("The model was trained on this source, so the same rows are held out.")
-            return build_for_model(source, {**options, **division})
+            return _built(source, {**options, **division})
     return splits
 
 
@@ -225,7 +232,8 @@ def check_same_ids(corpus: Corpus, encoder: Encoder) -> None:
 def _described(encoder: Encoder) -> str:
     tokenizer, size = encoder.text.loaded, len(lexicon_of("input_ids", encoder))
     case = "in lower case" if tokenizer.lowercase else "with case kept"
-    return f"{size:,} {tokenizer.name} tokens {case}"
+    form = " by word" * encoder.text.by_word + " in pairs" * (encoder.text.pair is not None)
+    return f"{size:,} {tokenizer.name} tokens {case}{form}"
 
 
 def label_positions(names: Sequence[str], encoder: Encoder) -> Array:

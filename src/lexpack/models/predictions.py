@@ -9,7 +9,7 @@ from lexpack.models.answers import label_field
 from lexpack.models.decision import probabilities_of
 from lexpack.models.inputs import Inputs
 from lexpack.models.predictor import Predictor
-from lexpack.models.tables import TextSource
+from lexpack.models.texts import TextSource
 from lexpack.runtime.buffers import Array, list_array, number_array, offsets_from, strings_of
 from lexpack.runtime.progress import track
 from lexpack.sources.kept import unused_name

@@ -18,7 +18,7 @@ from lexpack.models.inputs import Inputs
 from lexpack.models.model import Lessons, Targets, Task, lexicon_of
 from lexpack.models.predictor import Predictor
 from lexpack.models.provenance import HELD_OUT, MOST_SEEN_UNWARNED, Splits
-from lexpack.models.tables import TextSource
+from lexpack.models.texts import open_texts
 from lexpack.runtime.buffers import Array, number_array, strings_of
 from lexpack.runtime.progress import log, track
 
@@ -124,7 +124,7 @@ def _new_texts(source: Any, encoder: Encoder, splits: Splits) -> pa.Array:
 
 def _read(source: Any, encoder: Encoder) -> list[tuple[str, pa.Array]]:
     try:
-        texts = TextSource(source, encoder, {}, by_split=True)
+        texts = open_texts(source, encoder, {}, by_split=True)
         return [(split, rows.columns["text"]) for split, rows in texts]
     except InputError as error:
         raise InputError(

@@ -96,6 +96,11 @@ def choose(
         if (found := _known(columns, request, first)) is not None:
             chosen[request.name] = found
     asked = frozenset(chosen)
+    if any(each.is_second and each.name not in asked for each in requests):
+        raise InputError(
+            f"{columns.table.name}: cannot tell which column is the second text of each pair. "
+            f"{columns.listing}. Name both, with {option('text')} and {option('pair')}."
+        )
     candidates = _open_to_later(columns, first) if first else columns.usable
     texts = [column for e in requests if e.kind == "text" for column in chosen.get(e.name, ())]
     for request in sorted(requests, key=lambda request: request.kind != "text"):
@@ -103,11 +108,6 @@ def choose(
             continue
         used = {each.at for each in taken}.union(e.at for each in chosen.values() for e in each)
         free = [each for each in candidates if each.at not in used]
-        if request.is_second:
-            raise InputError(
-                f"{columns.table.name}: cannot tell which column is the second text of each pair. "
-                f"{columns.listing}. Name both, with {option('text')} and {option('pair')}."
-            )
         if request.kind == "spans":
             chosen[request.name] = _spans(columns, free, is_needed=first is None)
         elif request.kind == "text":

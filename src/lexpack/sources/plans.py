@@ -74,6 +74,11 @@ def plan_for(choice: Choice, missing: frozenset[str] = frozenset()) -> Plan:
 
 def _pick(choice: Choice, request: Request, missing: frozenset[str]) -> Pick:
     columns = choice.chosen[request.name]
+    if request.kind == "tags" and columns[0].is_nested:
+        raise InputError(
+            f"{choice.table.name}: the tags are not a list of words. If they are character spans, "
+            "give the field as Tags(spans=True), or with spans = true in a settings file."
+        )
     flagged = tuple(map(str, range(choice.hot.get(request.name, 0))))
     if len(columns) > 1 and request.kind in ("label", "tags", "spans"):
         raise InputError(f"Several label columns need {option('multi_label')}; else choose one.")

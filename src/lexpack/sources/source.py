@@ -95,6 +95,17 @@ class Origin(Protocol):
 
 
 @dataclass(frozen=True)
+class Numbered:
+    """The origin of rows that are counted, such as those of a spreadsheet."""
+
+    prefix: str
+    first: int
+
+    def locate(self, row: int) -> str:
+        return f"{self.prefix} {self.first + row}"
+
+
+@dataclass(frozen=True)
 class Rows:
     """One block's rows.
 

@@ -22,7 +22,7 @@ from lexpack.runtime.buffers import (
 from lexpack.sources.values import Reject, is_missing, is_sequence, text_of
 
 _START_KEYS, _END_KEYS = ("start", "start_offset"), ("end", "end_offset")
-_TYPE_KEYS = ("label", "labels", "type", "entity", "tag")
+_TYPE_KEYS = ("label", "labels", "type", "entity", "entity_group", "tag")
 _FARTHEST = 2**40
 
 
@@ -41,7 +41,7 @@ def span_column(cells: Sequence[Any], reject: Reject) -> pa.Array:
     counts = np.zeros(len(cells), np.int64)
     for row, cell in enumerate(cells):
         try:
-            own = sorted(set(_spans_in(_parsed(cell))))
+            own = list({each[:3]: each for each in sorted(_spans_in(_parsed(cell)))}.values())
         except (AttributeError, LookupError, TypeError, ValueError):
             reject(row, f'{quote(cell)} is not a list of spans such as [[0, 5, "PER"]]')
         else:

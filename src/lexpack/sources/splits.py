@@ -228,7 +228,7 @@ def _without_absent_labels(portion: _Portion, hides: Callable[[Pick], bool]) -> 
         if pick.kind in ("text", "spans"):
             picks.append(pick)
             if pick.kind == "text" and not any(each.filled for each in columns):
-                log.warning("The first texts of %s are all empty.", portion.table.name)
+                log.warning("The first rows of %s have no %s.", portion.table.name, pick.name)
             continue
         # The first rows of a table say nothing of one split among its rows.
         shown = [cell for each in columns for cell in each.counts] if portion.is_whole else []

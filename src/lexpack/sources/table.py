@@ -258,17 +258,6 @@ def rows_per_segment(sample: Sequence[Sequence[Any]], size: int) -> int:
 
 
 @dataclass(frozen=True)
-class Numbered:
-    """The origin of rows that are counted, such as those of a spreadsheet."""
-
-    prefix: str
-    first: int
-
-    def locate(self, row: int) -> str:
-        return f"{self.prefix} {self.first + row}"
-
-
-@dataclass(frozen=True)
 class Kept:
     """The origin of some of another origin's rows."""
 

@@ -15,7 +15,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from lexpack.errors import ConflictError, DamagedError, InputError, option
+from lexpack.errors import ConflictError, DamagedError, InputError, StoreError, option
 from lexpack.runtime.progress import log
 from lexpack.storage import cache, uploads
 from lexpack.storage.files import copy, sync, transfer
@@ -123,7 +123,10 @@ class _StoreDraft(Draft):
 
     def shared_scratch(self) -> Url:
         scratch = self._root / self.scratch.name
-        scratch.make_folder()
+        try:
+            scratch.make_folder()
+        except StoreError as error:
+            raise StoreError(str(error).replace(str(scratch), str(self._root))) from None
         return scratch
 
     def adopt(self, entry: FileEntry, scratch: Location, name: str) -> FileEntry:

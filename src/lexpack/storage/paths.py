@@ -21,7 +21,7 @@ def is_url(given: object) -> bool:
     """Tell whether a value is a string with a URL that `located` takes."""
     if not isinstance(given, str):
         return False
-    scheme, mark, _ = given.partition("://")
+    scheme, mark, _ = given.lstrip().partition("://")
     return bool((mark and SCHEMES.fullmatch(scheme)) or _FILE_URL.match(given))
 
 
@@ -35,8 +35,8 @@ def located(given: str | os.PathLike[str]) -> Location:
     if local := _FILE_URL.match(text):
         return Path(unquote(text[local.end() :]))
     if is_url(text):
-        return Url.parse(text)
-    if url := _URL.match(text):
+        return Url.parse(text.strip())
+    if url := _URL.match(text.lstrip()):
         remedy = (
             "it has lost a slash. Give it as a string, since pathlib.Path cannot hold a URL"
             if is_url(f"{url[1]}:///")
@@ -51,7 +51,7 @@ def located(given: str | os.PathLike[str]) -> Location:
 def local_path(given: str | os.PathLike[str]) -> Path:
     """Do as `located` does, for a file that must be on this machine."""
     text = os.fspath(given) if isinstance(given, str | os.PathLike) else ""
-    if (url := _URL.match(text)) and not _FILE_URL.match(text):
+    if (url := _URL.match(text.lstrip())) and not _FILE_URL.match(text):
         raise InputError(
             f"{url[1]}://... is a URL, and only sources, datasets and models can be in an object "
             "store. Give a path on this machine."

@@ -40,7 +40,8 @@ class DatasetIterater:
     _stepped: Iterator[TensorBatch] | None = None
     _n_batches: int | None = None
     _residue: bool | None = None
-    _index = _first = 0
+    _next: int | None = None
+    _index = 0
 
     def __init__(
         self,
@@ -82,13 +83,13 @@ class DatasetIterater:
 
     @property
     def index(self) -> int:
-        """How many batches the latest epoch has given. Set it to choose where the next begins."""
+        """How many batches the latest epoch has given. Set it to choose the next batch."""
         return self._index
 
     @index.setter
     def index(self, batch: int) -> None:
         check_whole("index", batch, 0)
-        self._index = self._first = batch
+        self._index = self._next = batch
         self._stepped = None
 
     def __len__(self) -> int:
@@ -112,12 +113,15 @@ class DatasetIterater:
         return batch
 
     def _epoch(self) -> Iterator[TensorBatch]:
-        first, self._first = self._first, 0
-        rows = self._ordered()
+        rows, self._next = self._ordered(), self._next or 0
         stop = min((self.n_batches + self.residue) * self.batch_size, len(rows))
-        for given, batch in enumerate(self._batches(rows, first * self.batch_size, stop), 1):
-            self._index = first + given
-            yield batch
+        while (first := self._next) is not None:
+            self._next = None
+            for given, batch in enumerate(self._batches(rows, first * self.batch_size, stop), 1):
+                self._index = first + given
+                yield batch
+                if self._next is not None:  # The loop's body has set `index`.
+                    break
         self._index = 0
 
     def _ordered(self) -> Sequence[RowTuple]:

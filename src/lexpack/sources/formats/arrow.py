@@ -15,11 +15,10 @@ from lexpack.errors import InputError, StoreError
 from lexpack.runtime.buffers import string_bytes
 from lexpack.sources.reading import Reading
 from lexpack.sources.scanner import is_utf8
-from lexpack.sources.source import ClassList, Origin
+from lexpack.sources.source import ClassList, Numbered, Origin
 from lexpack.sources.table import (
     SAMPLE_ROWS,
     Cells,
-    Numbered,
     Packed,
     Plan,
     Segment,

@@ -11,10 +11,10 @@ from lexpack.errors import InputError, quote, require
 from lexpack.sources.headers import with_header
 from lexpack.sources.names import split_in
 from lexpack.sources.reading import Hints, Reading, ambiguous, narrowed
+from lexpack.sources.source import Numbered
 from lexpack.sources.table import (
     SAMPLE_ROWS,
     Cells,
-    Numbered,
     Plan,
     ReadySegment,
     Segment,

@@ -22,12 +22,11 @@ from lexpack.sources.formats.json_arrays import item_chunks
 from lexpack.sources.formats.memory import keys_of, open_rows, record_cells, row_segments
 from lexpack.sources.reading import Hints, narrowed
 from lexpack.sources.scanner import find_fields
-from lexpack.sources.source import Origin
+from lexpack.sources.source import Numbered, Origin
 from lexpack.sources.table import (
     SAMPLE_ROWS,
     Cells,
     Kept,
-    Numbered,
     Plan,
     Segment,
     Table,

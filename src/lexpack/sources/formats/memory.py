@@ -14,11 +14,10 @@ import pyarrow as pa
 from lexpack.errors import InputError, quote
 from lexpack.sources.formats.arrow import batches_table
 from lexpack.sources.reading import Hints, Reading
-from lexpack.sources.source import Origin
+from lexpack.sources.source import Numbered, Origin
 from lexpack.sources.table import (
     SAMPLE_ROWS,
     Cells,
-    Numbered,
     Plan,
     ReadySegment,
     Segment,
@@ -26,6 +25,7 @@ from lexpack.sources.table import (
     rows_per_segment,
 )
 from lexpack.sources.values import is_sequence
+from lexpack.storage.paths import is_url
 
 
 def open_object(source: Any, name: str, hints: Hints) -> Table:
@@ -66,8 +66,8 @@ def open_object(source: Any, name: str, hints: Hints) -> Table:
     if len(table.sample) == 1 and not is_stated and all(map(_names_a_file, table.sample[0])):
         raise InputError(
             f"The rows of {name}, such as {quote(table.sample[0][0])}, are all names of files. To "
-            "read those files, give a list of pathlib.Path objects or a glob. If the names "
-            "themselves are the texts, give format='lines'."
+            "read those files, give a list of pathlib.Path objects or of URLs, or a glob. If the "
+            "names themselves are the texts, give format='lines'."
         )
     return table
 
@@ -81,7 +81,8 @@ def rereadable(source: Any) -> Any:
 
 def _names_a_file(cell: Any) -> bool:
     # Unlike pathlib, os.path takes a string of any length.
-    return isinstance(cell, str) and os.path.isfile(os.path.expanduser(cell))  # noqa: PTH111, PTH113
+    is_file = isinstance(cell, str) and os.path.isfile(os.path.expanduser(cell))  # noqa: PTH111, PTH113
+    return is_file or (is_url(cell) and len(cell.split()) == 1)
 
 
 def _open_pandas(frame: Any, name: str) -> Table:

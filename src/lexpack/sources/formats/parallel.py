@@ -12,7 +12,8 @@ from lexpack.errors import InputError
 from lexpack.runtime.spans import gather
 from lexpack.sources.chunks import TextFile, read_head
 from lexpack.sources.files import ParallelFiles, column_name
-from lexpack.sources.table import SAMPLE_ROWS, Cells, Numbered, Plan, ReadySegment, Segment, Table
+from lexpack.sources.source import Numbered
+from lexpack.sources.table import SAMPLE_ROWS, Cells, Plan, ReadySegment, Segment, Table
 from lexpack.sources.values import is_blank
 
 

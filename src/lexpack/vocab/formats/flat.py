@@ -162,6 +162,12 @@ def dump_gensim(lexicon: Lexicon) -> bytes:
             "Document frequencies were not counted, and are written as 0. Export the vocabulary "
             "of a dataset, or make it with --min-docs 1 (min_docs=1 in Python)."
         )
+    elif absent := lexicon.decode((lexicon.document_counts == 0).nonzero()[0][:13]):
+        log.warning(
+            "No counted document has %s, and gensim's TfidfModel cannot divide by that 0. Make it "
+            "from the corpus, and not with dictionary=.",
+            quote(absent),
+        )
     held = [0] * len(lexicon) if lexicon.document_counts is None else lexicon.document_counts
     entries = (f"{lexicon[token]}\t{token}\t{held[lexicon[token]]}" for token in sorted(lexicon))
     return join_lines([str(lexicon.documents), *entries])
