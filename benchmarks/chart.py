@@ -9,7 +9,8 @@ from pathlib import Path
 JOBS = {
     "Build, Chinese characters, 99 MB": "build, char, news×10",
     "Build, English words, 35 MB": "build, word, prose",
-    "Build, BERT WordPiece, 10 MB": "build, WordPiece, news",
+    "Tokenize for BERT, Chinese, 10 MB": "build in memory, google-bert/bert-base-chinese, news",
+    "Tokenize for RoBERTa, English, 35 MB": "build in memory, FacebookAI/roberta-base, prose",
     "One shuffled epoch": "epoch, news, 128 × 32",
     "Pick word vectors from 286 MB": "vectors: 4,762 words, text (286 MB)",
     "Train the default classifier": "train on news, file to saved model",

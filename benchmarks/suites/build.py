@@ -79,5 +79,5 @@ def compare_processes(bench: Bench, path: Path) -> None:
 def run(bench: Bench) -> None:
     compare_builds(bench, "news", workloads.news(bench), "char", 4)
     compare_builds(bench, "news×10", workloads.spliced_news(bench, 10), "char", 8)
-    compare_builds(bench, "prose", workloads.prose(bench), "word", 3)
+    compare_builds(bench, "prose", workloads.prose(bench), "word", 5)
     compare_processes(bench, workloads.news(bench))

@@ -27,7 +27,7 @@ class Charsmap:
         stored = base64.b64decode(encoded)
         size = int.from_bytes(stored[:4], "little")
         self._trie = np.frombuffer(stored, "<u4", size // 4, 4).copy()
-        replacements = stored[4 + size :]
+        replacements = stored[4 + size :].decode().encode()
         self._replacements = np.frombuffer(replacements + b"\0", np.uint8)
         # The bytes that begin a character which has a replacement.
         root, each = int(self._trie[0]), np.arange(256)
@@ -105,12 +105,14 @@ def _replace_all(
                 continue
             after = position + code_point_at(data, position)[1]
             source = _replacement(data, position, after, trie)
-            if source < 0:
+            # A damaged trie may point anywhere, and later kernels rely on valid UTF-8.
+            if 0 <= source < len(replacements) and replacements[source] >> 6 != 2:
+                while replacements[source]:
+                    out[used] = replacements[source]
+                    used, source = used + 1, source + 1
+            else:
                 copy_span(data, position, after, out, used)
                 used += after - position
-            while 0 <= source < len(replacements) and replacements[source]:
-                out[used] = replacements[source]
-                used, source = used + 1, source + 1
             position = after
         ends[text + 1] = used
     return True

@@ -19,6 +19,7 @@ from lexpack.runtime.jit import kernel
 from lexpack.runtime.spans import code_point_at
 
 _BLANK = ord(" ")
+_LARGEST_SCORE = 1e30  # A sum of such scores is never infinite.
 _USUAL_METASPACE = {
     "type": "Metaspace",
     "replacement": "▁",
@@ -42,6 +43,7 @@ class Unigram:
             or model.get("unk_id") is None
             or model.get("byte_fallback")
             or sum(len(token) for token, _ in model["vocab"]) > MOST_NODES
+            or any(abs(score) > _LARGEST_SCORE for _, score in model["vocab"])
             or not splits
             or splits[:-1] not in ([], [_WHITESPACE_SPLIT])
             or any(splits[-1].get(key, usual) != usual for key, usual in _USUAL_METASPACE.items())
