@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 TOKENIZERS_1 := $(VENV)/tokenizers-1
 SAMPLE := src/lexpack/sample
 
-.PHONY: demo test test-s3 lint test-tokenizers-1 bench
+.PHONY: demo reference test test-s3 lint test-tokenizers-1 bench
 
 demo: $(VENV)/.installed
 	$(BIN)/lexpack build $(SAMPLE)/headlines out/demo/data --lowercase --overwrite
@@ -30,6 +30,10 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/python docs/reference/generate.py --check
+
+reference: $(VENV)/.installed-dev
+	$(BIN)/python docs/reference/generate.py
 
 # make bench DATA=folder [ARGS="--only build"]
 bench: $(VENV)/.installed-bench $(TOKENIZERS_1)

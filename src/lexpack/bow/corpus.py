@@ -167,6 +167,7 @@ class BowCorpus(Sequence[Document]):
 
     @property
     def shape(self) -> tuple[int, int]:
+        """The number of documents, and of words."""
         return len(self), self.dim
 
     @property

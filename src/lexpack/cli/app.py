@@ -3,7 +3,7 @@
 import gc
 import io
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import wraps
 from importlib import import_module
 from pathlib import Path
@@ -70,8 +70,8 @@ class _Commands(TyperGroup):
             raise
 
 
-def app(arguments: Sequence[str] | None, **settings: Any) -> None:
-    """Parse and run a command line. Setting up every command is slow, so a named one is alone."""
+def parser_for(names: Iterable[str] = tuple(_COMMANDS)) -> typer.Typer:
+    """Return the parser of some commands, or of all."""
     parser = typer.Typer(
         cls=_Commands,
         callback=_program,
@@ -80,12 +80,18 @@ def app(arguments: Sequence[str] | None, **settings: Any) -> None:
         pretty_exceptions_enable=False,
         rich_markup_mode=None,
     )
-    words = sys.argv[1:] if arguments is None else arguments
-    for name in [name for name in words[:1] if name in _COMMANDS] or _COMMANDS:
+    for name in names:
         module, function = _COMMANDS[name]
         command = getattr(import_module(f"lexpack.cli.{module}"), function)
         parser.command(name)(_with_local_paths(command))
-    parser(arguments, prog_name="lexpack", **settings)
+    return parser
+
+
+def app(arguments: Sequence[str] | None, **settings: Any) -> None:
+    """Parse and run a command line. Setting up every command is slow, so a named one is alone."""
+    words = sys.argv[1:] if arguments is None else arguments
+    named = [name for name in words[:1] if name in _COMMANDS]
+    parser_for(named or _COMMANDS)(arguments, prog_name="lexpack", **settings)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -214,8 +214,8 @@ class Corpus(Sequence[Item]):
     ) -> Batches:
         """Return the corpus as padded batches: dicts of arrays that own their memory.
 
-        Each loop over the result is an epoch, with every row once. An epoch takes at most 16 bytes
-        of memory a row, and reads ids only as their batch is made.
+        Each loop over the result is an epoch, with every row once. An epoch takes about 16 bytes
+        of memory a row at most, and reads ids only as their batch is made.
 
         Args:
             batch_size: the most rows in a batch. It may be None where `max_tokens` is given.
