@@ -47,7 +47,9 @@ def answer_of(connection):
 
 @contextmanager
 def running(app):
-    server = uvicorn.Server(uvicorn.Config(app, log_config=None, access_log=False, ws="none"))
+    # Older Uvicorn would make uvloop the whole process's loop, and Playwright cannot run on that.
+    options = {"log_config": None, "access_log": False, "ws": "none", "loop": "none"}
+    server = uvicorn.Server(uvicorn.Config(app, **options))
     with socket.create_server(("127.0.0.1", 0)) as listener:
         thread = threading.Thread(target=server.run, args=([listener],))
         thread.start()
