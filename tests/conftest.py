@@ -1,4 +1,5 @@
 import os
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,6 +26,30 @@ def real_data():
     if not folder:
         pytest.skip("LEXPACK_TEST_DATA is not set")
     return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def cluster(tmp_path_factory):
+    """Start Dask worker processes on loopback, with the present environment, and give a client."""
+
+    @contextmanager
+    def cluster(workers=2, threads=1):
+        import distributed
+
+        with (
+            distributed.LocalCluster(
+                n_workers=workers,
+                threads_per_worker=threads,
+                host="127.0.0.1",
+                dashboard_address=None,
+                scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+                local_directory=tmp_path_factory.mktemp("dask"),
+            ) as started,
+            distributed.Client(started, set_as_default=False) as client,
+        ):
+            yield client
+
+    return cluster
 
 
 # Sizes that no option sets. Tests lower them, so that a small input crosses every boundary.

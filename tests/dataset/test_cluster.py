@@ -15,20 +15,8 @@ from lexpack.sample import SAMPLE
 
 
 @pytest.fixture(scope="module")
-def client(tmp_path_factory):
-    import distributed
-
-    with (
-        distributed.LocalCluster(
-            n_workers=2,
-            threads_per_worker=1,
-            host="127.0.0.1",
-            dashboard_address=None,
-            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-            local_directory=tmp_path_factory.mktemp("dask"),
-        ) as cluster,
-        distributed.Client(cluster, set_as_default=False) as client,
-    ):
+def client(cluster):
+    with cluster() as client:
         yield client
 
 

@@ -120,20 +120,11 @@ def test_a_path_in_a_config_is_relative_to_it(source, words, tmp_path, table):
     assert first_row(lexpack.build(source, **lexpack.read_config(config))) == JOINED
 
 
-def test_workers_in_other_processes_need_no_file(source, words, tmp_path, shrink):
-    import distributed
-
+def test_workers_in_other_processes_need_no_file(source, words, shrink, cluster):
     shrink(process_block=200)
     fields = {"text": lexpack.Text(tokenizer="jieba", user_dict=words), "label": lexpack.Label()}
     words.unlink()
-    with distributed.Client(
-        n_workers=1,
-        host="127.0.0.1",
-        dashboard_address=None,
-        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-        local_directory=tmp_path / "dask",
-        set_as_default=False,
-    ) as client:
+    with cluster(workers=1, threads=2) as client:
         data = lexpack.build(source, fields=fields, executor=client)
         assert data.vocab["tokens"].tokens[2:8] == JOINED
         assert data.vocab == lexpack.build(source, fields=fields).vocab

@@ -49,20 +49,8 @@ def source(tmp_path, shrink):
 
 
 @pytest.fixture
-def client(only_in_urls, tmp_path):
-    import distributed
-
-    with (
-        distributed.LocalCluster(
-            n_workers=2,
-            threads_per_worker=1,
-            host="127.0.0.1",
-            dashboard_address=None,
-            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-            local_directory=tmp_path / "dask",
-        ) as cluster,
-        distributed.Client(cluster, set_as_default=False) as client,
-    ):
+def client(only_in_urls, cluster):
+    with cluster() as client:
         yield client
 
 

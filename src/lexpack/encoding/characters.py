@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from lexpack.runtime.buffers import Array, read_only, string_array, string_bytes
+from lexpack.runtime.buffers import Array, code_points, read_only, string_array, string_bytes
 from lexpack.runtime.jit import inline, kernel
 from lexpack.runtime.spans import CODE_POINTS, append_code_point, code_point_at
 
@@ -84,10 +84,7 @@ def case_table(characters: Characters) -> Array:
     table = np.zeros(CODE_POINTS, np.int32)
     classed = character_table(*classes)
     np.copyto(table, classed, where=classed != 0)
-    capitals, lowered = (
-        np.frombuffer(text.encode("utf-32-le"), "<i4")
-        for text in (characters.capitals, characters.lowered)
-    )
+    capitals, lowered = code_points(characters.capitals), code_points(characters.lowered)
     table[capitals] = (lowered - capitals) << 2 | classed[capitals]
     return read_only(table)
 

@@ -14,7 +14,7 @@ from lexpack.encoding.subwords.bpe import with_spaces
 from lexpack.encoding.subwords.compiled import compiled_form
 from lexpack.encoding.subwords.steps import added_tokens, model_ids, steps_of
 from lexpack.encoding.templates import Template, template_of
-from lexpack.encoding.tokenizers import Tokenizer
+from lexpack.encoding.tokenizers import BY_SPACES
 from lexpack.errors import InputError, option, require
 from lexpack.runtime.buffers import Array, Ragged, offsets_from, stacked, string_bytes, strings_of
 from lexpack.runtime.spans import gather
@@ -26,7 +26,6 @@ from lexpack.vocab.lexicon import Lexicon
 _PAD_TOKENS = ("[PAD]", "<pad>", "<|pad|>", "<|padding|>", "<|endoftext|>", "</s>")
 # The library makes an object for each text, so it is given this many at a time.
 _TEXTS_PER_CALL = 8192
-_BY_SPACES = Tokenizer("word")
 
 
 class Pretrained:
@@ -98,7 +97,7 @@ class Pretrained:
 
     def split_words(self, texts: pa.Array) -> tuple[Interned, Ragged]:
         """Return each text as words, and the ids of each distinct word, encoded by itself."""
-        words = _BY_SPACES.tokenize(texts)
+        words = BY_SPACES.tokenize(texts)
         return words, self.encode(with_spaces(words.types) if self._needs_spaces else words.types)
 
     def encode(self, texts: pa.Array, *, with_specials: bool = False) -> Ragged:

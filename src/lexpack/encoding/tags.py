@@ -11,20 +11,23 @@ from lexpack.encoding.characters import character_table, packaged_characters
 from lexpack.encoding.fields import Field, Tags, Text, tagged_text
 from lexpack.encoding.interned import Interned, compact, intern_strings
 from lexpack.encoding.pretrained import Pretrained
-from lexpack.errors import InputError, option, quote
+from lexpack.errors import InputError, quote
 from lexpack.runtime.buffers import (
     Array,
+    code_points,
     joined_ranges,
     list_array,
     number_array,
     numbers,
     offsets_from,
+    row_numbers,
     string_bytes,
     strings_of,
 )
-from lexpack.sources.rows import take
+from lexpack.sources.rows import without_bad
 from lexpack.sources.source import Origin, Rows
 from lexpack.sources.spans import span_table
+from lexpack.sources.table import CORRECT_OR_SKIP
 from lexpack.sources.values import Reject, is_list
 
 _OUTSIDE = "O"
@@ -36,10 +39,7 @@ def with_span_tags(rows: Rows, fields: Mapping[str, Field], *, skips_bad_rows: b
 
     def reject(row: int, fault: str) -> None:
         if not skips_bad_rows:
-            raise InputError(
-                f"{rows.origin.locate(row)}: {fault}. Correct the row, or leave out such rows with "
-                f"{option('skip_bad_rows')}."
-            )
+            raise InputError(f"{rows.origin.locate(row)}: {fault}. {CORRECT_OR_SKIP}")
         is_bad[row] = True
 
     for name, field in fields.items():
@@ -48,8 +48,7 @@ def with_span_tags(rows: Rows, fields: Mapping[str, Field], *, skips_bad_rows: b
             columns[name] = _span_tags(
                 cast(Text, fields[text]), columns[text], columns[name], reject
             )
-    rows, bad = replace(rows, columns=columns), int(is_bad.sum())
-    return take(rows, np.flatnonzero(~is_bad), rows.skipped + bad) if bad else rows
+    return without_bad(replace(rows, columns=columns), is_bad)
 
 
 def lined_up(tags: Interned, text: Text, rows: Rows, name: str, tokens: Array) -> Interned:
@@ -91,9 +90,7 @@ class _Places:
         self.text = own.tobytes().decode()
         self.row_starts = offsets_from(own >> 6 != 2)[bounds - bounds[0]]
         is_space = character_table((packaged_characters().whitespace, 1))
-        self._before = offsets_from(
-            is_space[np.frombuffer(self.text.encode("utf-32-le"), "<u4")] ^ 1
-        )
+        self._before = offsets_from(is_space[code_points(self.text)] ^ 1)
         self.of_rows = self._before[self.row_starts]
 
     def of(self, rows: Array, characters: Array) -> Array:
@@ -102,15 +99,11 @@ class _Places:
         return places
 
 
-def _rows_of(offsets: Array) -> Array:
-    return np.arange(len(offsets) - 1).repeat(np.diff(offsets))
-
-
 def _token_places(text: Text, texts: pa.Array, places: _Places) -> tuple[Array, Array, Array]:
     """Return where each token starts and ends, and each row's offset among the tokens."""
     if isinstance(text.loaded, Pretrained):
         spans, offsets = text.loaded.character_spans(texts)
-        starts, ends = (np.maximum.accumulate(places.of(_rows_of(offsets), e)) for e in spans.T)
+        starts, ends = (np.maximum.accumulate(places.of(row_numbers(offsets), e)) for e in spans.T)
         return starts, ends, offsets
     ids, offsets, types = text.loaded.tokenize(texts)
     bounds = offsets_from(np.diff(_Places(types).of_rows)[ids])
@@ -131,7 +124,7 @@ def _span_tags(text: Text, texts: pa.Array, spans: pa.Array, reject: Reject) -> 
     if is_list(texts.type):
         raise InputError("Spans count characters, so they need texts and not lists of tokens.")
     places, (table, offsets) = _Places(texts), span_table(spans)
-    rows, firsts, stops = _rows_of(offsets), numbers(table["start"]), numbers(table["end"])
+    rows, firsts, stops = row_numbers(offsets), numbers(table["start"]), numbers(table["end"])
     is_good = np.ones(len(rows), np.bool_)
 
     def refuse(is_bad: Array, fault: Callable[[int], str]) -> None:

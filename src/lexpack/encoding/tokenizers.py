@@ -89,6 +89,9 @@ class Tokenizer:
         return saved | ({"user_dict": self.user_dict.checksum} if self.user_dict else {})
 
 
+BY_SPACES = Tokenizer("word")
+
+
 def checked_lists(rows: Sequence[Sequence[str]]) -> pa.Array:
     """Copy users' lists of tokens into Arrow, and name any token that is not text."""
     try:

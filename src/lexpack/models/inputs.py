@@ -14,18 +14,17 @@ from lexpack.encoding.interned import intern_strings, take_rows, translate
 from lexpack.encoding.pretrained import Pretrained
 from lexpack.encoding.sequences import PAIR_PARTS, is_pairs, sequences
 from lexpack.encoding.splitter import Splitter
-from lexpack.encoding.tokenizers import RULE_TOKENIZERS, Tokenizer
+from lexpack.encoding.tokenizers import BY_SPACES, RULE_TOKENIZERS, Tokenizer
 from lexpack.runtime.buffers import Array, Ragged, read_only, string_array, string_bytes, strings_of
 from lexpack.sources.values import compute, is_list
 
 _UNKNOWN = "\N{REPLACEMENT CHARACTER}"
-_BY_SPACES = Tokenizer("word")
 
 
 def splitter_of(encoder: Encoder) -> Splitter:
     """Return what finds the encoder's tokens in `Inputs.spelled`."""
     tokenizer = encoder.text.loaded
-    return (tokenizer if isinstance(tokenizer, Tokenizer) else _BY_SPACES).splitter
+    return (tokenizer if isinstance(tokenizer, Tokenizer) else BY_SPACES).splitter
 
 
 class Inputs:

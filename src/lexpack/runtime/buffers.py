@@ -46,6 +46,11 @@ def offsets_from(lengths: Array) -> Array:
     return offsets
 
 
+def row_numbers(offsets: Array) -> Array:
+    """Return the row of each value: the offsets [0, 2, 2, 3] give [0, 0, 2]."""
+    return np.arange(len(offsets) - 1).repeat(np.diff(offsets))
+
+
 def stacked(first: Ragged, second: Ragged) -> Ragged:
     """Return the rows of `first` and then those of `second`. Both have offsets from 0."""
     offsets = np.concatenate([first.offsets[:-1], second.offsets + len(first.values)])
@@ -117,6 +122,11 @@ def strings_of(texts: Iterable[str]) -> pa.Array:
     encoded = list(map(str.encode, texts))
     lengths = np.fromiter(map(len, encoded), np.int64, len(encoded))
     return string_array(b"".join(encoded), offsets_from(lengths))
+
+
+def code_points(text: str) -> Array:
+    """Return the int32 code point of each character."""
+    return np.frombuffer(text.encode("utf-32-le"), "<i4")
 
 
 def token_lists(rows: Sequence[Sequence[str]]) -> pa.Array:

@@ -31,6 +31,13 @@ def take(rows: Rows, chosen: Array, skipped: int) -> Rows:
     return Rows(columns, kept(rows.origin, chosen), skipped, others)
 
 
+def without_bad(rows: Rows, is_bad: Array) -> Rows:
+    """Leave out some rows, and count them as skipped."""
+    if not is_bad.any():
+        return rows
+    return take(rows, np.flatnonzero(~is_bad), rows.skipped + int(is_bad.sum()))
+
+
 def column_at(cells: Cells, at: Address, reject: values.Reject, is_text: bool = False) -> pa.Array:
     """Return one column as an Arrow array of a simple type, or of lists of one."""
     column = cells.columns[at.position]
@@ -119,9 +126,7 @@ class TableBlock:
             columns[pick.name] = column
         columns = {pick.name: columns[pick.name] for pick in self.plan.picks}
         rows = Rows(columns, cells.origin, cells.skipped, kept_columns(cells, self.plan))
-        if is_bad.any():
-            return take(rows, np.flatnonzero(~is_bad), rows.skipped + int(is_bad.sum()))
-        return rows
+        return without_bad(rows, is_bad)
 
 
 def _lacks_label(raw: pa.Array, pick: Pick, cells: Cells) -> Array:

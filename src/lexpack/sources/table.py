@@ -20,6 +20,7 @@ from lexpack.storage.urls import Url
 
 SAMPLE_ROWS = 200
 _USUAL_COMPRESSION = 4
+CORRECT_OR_SKIP = f"Correct the row, or leave out such rows with {option('skip_bad_rows')}."
 
 
 class Address(NamedTuple):
@@ -99,7 +100,7 @@ class Plan:
         if self.is_preview or (self.is_certain and self.given.get("skip_bad_rows")):
             return
         remedy = (
-            f"Correct the row, or leave out such rows with {option('skip_bad_rows')}."
+            CORRECT_OR_SKIP
             if self.is_certain and self.kept is None
             else f"Correct the row or, if the file has another layout, give {option('format')}."
         )

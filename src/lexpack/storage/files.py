@@ -200,6 +200,11 @@ def check_replaceable(path: Path, *, overwrite: bool) -> None:
         raise ConflictError(f"{path} already exists. To replace it, use {option('overwrite')}.")
 
 
+def draft_beside(target: Path) -> Path:
+    """Return a new hidden path, which a rename can turn into `target` in one step."""
+    return target.with_name(f".{target.name[:40]}.{secrets.token_hex(4)}.partial")
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[IO[bytes]]:
     """Give a file to write, which takes the place of `path` only if the block ends normally.
@@ -216,7 +221,7 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
         return
     target = path.resolve()
     target.parent.mkdir(parents=True, exist_ok=True)
-    draft = target.with_name(f".{target.name[:40]}.{secrets.token_hex(4)}.partial")
+    draft = draft_beside(target)
     try:
         with draft.open("xb") as file, through_codec(file, path.name, "wb") as stream:
             if target.exists():

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from lexpack.encoding.interned import first_positions
 from lexpack.encoding.subwords.gaps import GONE
-from lexpack.runtime.buffers import Array, pooled, string_bytes
+from lexpack.runtime.buffers import Array, code_points, pooled, string_bytes
 from lexpack.runtime.interner import Interner
 from lexpack.runtime.jit import inline, kernel, prefetch
 from lexpack.runtime.perfect import perfect_hash, slot_of
@@ -50,7 +50,7 @@ def trie_of(tokens: pa.Array, scores: Array, unk_id: int) -> Trie:
     """Index tokens with their log probabilities. Of equal tokens, the last counts."""
     data, bounds = string_bytes(tokens)
     firsts = np.flatnonzero(data >> 6 != 2)
-    codes = np.frombuffer(data.tobytes().decode().encode("utf-32-le"), "<u4")
+    codes = code_points(data.tobytes().decode())
     owners = np.searchsorted(bounds, firsts, "right") - 1
     # An ending begins at each character of each token, and equal ones are one node.
     nodes = Interner(len(tokens)).add(data, firsts, bounds[owners + 1])

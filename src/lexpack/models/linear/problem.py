@@ -7,7 +7,7 @@ import numpy as np
 
 from lexpack.models.linear.features import FEATURE_MASK
 from lexpack.models.model import Targets
-from lexpack.runtime.buffers import Array, Ragged, offsets_from, pooled
+from lexpack.runtime.buffers import Array, Ragged, offsets_from, pooled, row_numbers
 from lexpack.runtime.jit import kernel, prefetch
 
 SURE = 255  # The degree of a label that a row certainly has.
@@ -52,7 +52,7 @@ class Problem:
         return len(self.positives.offsets) - 1
 
     def labels_of_positives(self) -> Array:
-        return np.arange(self.classes).repeat(np.diff(self.positives.offsets))
+        return row_numbers(self.positives.offsets)
 
     def without(self, held_out: Array) -> Self:
         """Return the same problem with some rows left out."""

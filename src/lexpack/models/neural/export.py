@@ -6,7 +6,6 @@ needs no code of its own.
 """
 
 import json
-import secrets
 import shutil
 from copy import deepcopy
 from pathlib import Path
@@ -19,6 +18,7 @@ from lexpack.errors import ConflictError
 from lexpack.models.neural.bert import Bert, TransformerNetwork
 from lexpack.models.neural.network import arrays_of, text_column
 from lexpack.models.predictor import Predictor
+from lexpack.storage.files import draft_beside
 
 # The names that every version of sentence-transformers reads, with each module's folder.
 _MODULES = {"Transformer": "", "Pooling": "1_Pooling", "Dense": "2_Dense"}
@@ -33,7 +33,7 @@ def export(predictor: Predictor, folder: Path) -> None:
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise ConflictError(f"{folder} already exists. Give a new or an empty folder.")
     target = folder.resolve()
-    draft = target.with_name(f".{target.name[:40]}.{secrets.token_hex(4)}.partial")
+    draft = draft_beside(target)
     draft.mkdir(parents=True)
     try:
         network = cast(TransformerNetwork, cast(Bert, predictor.model).network)
