@@ -3,23 +3,30 @@
 Every file is read, or is known by its name to hold no rows, or stops the build.
 """
 
-import glob
 import os
 import re
 import shlex
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
 from lexpack.errors import InputError, quote
 from lexpack.sources import names
+from lexpack.sources.listing import (
+    common_folder,
+    entries_of,
+    files_under,
+    in_order,
+    is_output,
+    matching,
+    parts_under,
+    quoted_names,
+)
 from lexpack.sources.reading import ambiguous
 from lexpack.storage.files import plain_name
-from lexpack.storage.manifest import DATA_FOLDER, MANIFEST
 from lexpack.storage.paths import Location, located
-from lexpack.storage.urls import Url
 
 TABLE_SUFFIXES = (
     *(".csv", ".tsv", ".jsonl", ".ndjson", ".json", ".parquet", ".pq", ".arrow", ".feather"),
@@ -75,7 +82,7 @@ class Finder:
 
     def add(self, patterns: Sequence[str | os.PathLike[str]], split: str | None = None) -> None:
         """Add files, folders and globs. Without `split`, their names tell the splits."""
-        paths = [path for pattern in patterns for path in _matches(pattern)]
+        paths = [path for pattern in patterns for path in matching(pattern)]
         if len(patterns) == len(paths) == 1 and located(patterns[0]).exists():
             if paths[0].is_file():
                 self.splits[split or "train"].append(paths[0])
@@ -98,8 +105,8 @@ class Finder:
         strays = [path for path, place in places.items() if place is None]
         if strays and set(places.values()) - {"train", None}:
             raise InputError(
-                f"{_names(strays)} in {root} are of no split, unlike the other files. Leave them "
-                "out, or put train, dev or test in their names."
+                f"{quoted_names(strays)} in {root} are of no split, unlike the other files. Leave "
+                "them out, or put train, dev or test in their names."
             )
         for name in dict.fromkeys(place or "train" for place in places.values()):
             self._add_group([path for path in paths if (places[path] or "train") == name], name)
@@ -133,8 +140,8 @@ class Finder:
         elif not full and _are_shards(rows := self._without_class_notes(files) or files):
             self.splits["train"] += rows
         else:
-            passed = f", apart from {_names(self.passed_over)}" if self.passed_over else ""
-            held = _names(strays) if strays else f"no data{passed}"
+            passed = f", apart from {quoted_names(self.passed_over)}" if self.passed_over else ""
+            held = quoted_names(strays) if strays else f"no data{passed}"
             raise InputError(
                 f"{folder} holds {held}. Give one file, folder or glob, put train, dev and test in "
                 "the files' names, or make one folder for each class."
@@ -160,8 +167,9 @@ class Finder:
             return
         if is_found and not _are_shards(paths):
             raise InputError(
-                f"{paths[0].parent} has several candidates for the {split} split: {_names(paths)}. "
-                "Name the files to read in place of the folder, or move the others away."
+                f"{paths[0].parent} has several candidates for the {split} split: "
+                f"{quoted_names(paths)}. Name the files to read in place of the folder, or move "
+                "the others away."
             )
         for path in paths:
             if path.is_dir():
@@ -192,7 +200,7 @@ class Finder:
 
     def _entries(self, folder: Location) -> tuple[list[Location], list[Location]]:
         """Return the files that may hold rows, and the folders."""
-        entries = [each for each in _listed(folder) if not _is_output(each)]
+        entries = [each for each in entries_of(folder) if not is_output(each)]
         files = [each for each in entries if not each.is_dir()]
         self.passed_over += [e for e in files if not _is_data(e) and not _is_class_list(e)]
         return list(filter(_is_data, files)), [each for each in entries if each.is_dir()]
@@ -208,8 +216,8 @@ class Finder:
         if strays := self._without_class_notes(strays):
             shown = map(str, used) if len(used) < 9 else [f"{folder}/*/"]
             problem = (
-                f"{folder} also holds {_names(strays)}, of no split or class. Move that away, or "
-                f"name what to read in place of the folder: {shlex.join(shown)}"
+                f"{folder} also holds {quoted_names(strays)}, of no split or class. Move that "
+                f"away, or name what to read in place of the folder: {shlex.join(shown)}"
             )
             could_be_classes = _are_folders([*strays, *used]) and not any(map(_is_source, used))
             if could_be_classes and any(map(_split_of, used)):
@@ -219,55 +227,13 @@ class Finder:
             raise InputError(problem)
 
     def _look_for_classes(self, folder: Location | None) -> None:
-        self.class_lists += filter(_is_class_list, _listed(folder)) if folder else ()
+        self.class_lists += filter(_is_class_list, entries_of(folder)) if folder else ()
 
     def class_list(self) -> Location | None:
         if len({each.read_bytes() for each in self.class_lists}) > 1:
             listed = quote(list(map(str, dict.fromkeys(self.class_lists))))
             raise InputError(f"The source has class lists that differ, {listed}; keep one.")
         return self.class_lists[0] if self.class_lists else None
-
-
-def _matches(pattern: str | os.PathLike[str]) -> list[Location]:
-    """Return a path or a glob's matches, absolute since a cluster's workers start elsewhere."""
-    given = located(pattern)
-    path = given.absolute()
-    if path.is_file() or path.is_dir():
-        return [path]
-    if path.exists():
-        raise InputError(f"{path} is a pipe or a device. Save its content to a file first.")
-    # A slash at the end asks for folders. In a URL, a query may follow it.
-    wants_folders = re.search(r"/(\?\w+=.*)?$", os.fspath(pattern))
-    found: Iterable[Location] = (
-        given.matches()
-        if isinstance(given, Url)
-        else map(Path, glob.glob(str(given), recursive=True))  # noqa: PTH207
-    )
-    matches = [
-        e.absolute() for e in found if not _is_output(e) and (e.is_dir() or not wants_folders)
-    ]
-    if matches:
-        return _in_order(matches)
-    shown = str(given) if isinstance(given, Url) else os.fspath(pattern)
-    is_glob = any(mark in shown for mark in "*?[")
-    raise InputError(f"No data file matches {shown}." if is_glob else f"{shown} does not exist.")
-
-
-def common_folder(paths: Sequence[Location]) -> Location:
-    """Return the innermost folder that holds all of the paths."""
-    folders = {path.parent for path in paths}
-    for folder in paths[0].parents or paths:
-        if all(each == folder or folder in each.parents for each in folders):
-            return folder
-    raise InputError(
-        f"The files {_names(paths)} are not all on one disk or in one bucket. Put them together, "
-        "or give a dict with one place for each split."
-    )
-
-
-def parts_under(folder: Location, path: Location) -> tuple[str, ...]:
-    """Return the names that lead from a folder to a path inside it."""
-    return path.parts[len(folder.parts) :]
 
 
 def _are_folders(paths: Sequence[Location]) -> bool:
@@ -283,28 +249,6 @@ def _split_under(root: Location, path: Location) -> str | None:
     return next(filter(None, map(_split_of, map(Path, parts_under(root, path)))), None)
 
 
-def _listed(folder: Location) -> list[Location]:
-    """List a folder without what operating systems, editors and spreadsheets leave there."""
-    hidden = re.compile(r"(\.|~\$|__).*|.*~|Thumbs\.db|desktop\.ini", re.DOTALL)
-    return _in_order([each for each in folder.iterdir() if not hidden.fullmatch(each.name)])
-
-
-def files_under(folder: Location) -> Iterator[Location]:
-    for path in _listed(folder):
-        yield from files_under(path) if path.is_dir() else [path]
-
-
-def _in_order(paths: Sequence[Location]) -> list[Location]:
-    """Sort paths the same way on every system, with `2` before `10`."""
-    return sorted(
-        paths, key=lambda e: (re.sub(r"\d+", lambda n: n[0].zfill(20), e.as_posix()), e.as_posix())
-    )
-
-
-def _names(paths: Sequence[Location]) -> str:
-    return quote([each.name for each in paths])
-
-
 def _is_class_list(path: Location) -> bool:
     return path.name.lower() in _CLASS_LISTS
 
@@ -316,17 +260,8 @@ def _is_data(path: Location) -> bool:
     return not is_paper and name not in _CLASS_LISTS and Path(name).suffix not in _NOT_DATA
 
 
-def _is_output(path: Location) -> bool:
-    """Recognise what lexpack stored: a dataset built into a source's folder is no part of it."""
-    if path.name == MANIFEST:
-        return any(DATA_FOLDER.fullmatch(each.name) for each in path.parent.iterdir())
-    return any(map(DATA_FOLDER.fullmatch, path.parts[-2:])) or (
-        path.is_dir() and (path / MANIFEST).is_file()
-    )
-
-
 def _holds_data(folder: Location) -> bool:
-    entries = (each for each in _listed(folder) if not _is_output(each))
+    entries = (each for each in entries_of(folder) if not is_output(each))
     return any(_holds_data(each) if each.is_dir() else _is_data(each) for each in entries)
 
 
@@ -337,14 +272,14 @@ def _describes_classes(path: Location) -> bool:
 
 
 def _has_train(folder: Location) -> bool:
-    return any(_split_of(e) == "train" and (e.is_dir() or _is_data(e)) for e in _listed(folder))
+    return any(_split_of(e) == "train" and (e.is_dir() or _is_data(e)) for e in entries_of(folder))
 
 
 def _is_source(folder: Location) -> bool:
     """Tell a folder of splits, or of class folders, from the folder of one class."""
     if len(list(islice(folder.iterdir(), _MANY))) == _MANY:
         return False
-    entries = [each for each in _listed(folder) if each.is_dir() or _is_data(each)]
+    entries = [each for each in entries_of(folder) if each.is_dir() or _is_data(each)]
     if len(entries) > 1 and all(each.is_dir() for each in entries):
         return True
     return len(entries) < 20 and _has_train(folder)  # In a large folder, `train` may name a text.
@@ -375,7 +310,7 @@ def _are_parallel(paths: Sequence[Location]) -> bool:
 
 def _own_columns(folder: Location, files: Sequence[Location]) -> list[Location]:
     """Return a folder's files if they are side by side. A list of classes has no line twice."""
-    paths = _in_order([*files, *(each for each in _listed(folder) if each.name == "labels.txt")])
+    paths = in_order([*files, *(each for each in entries_of(folder) if each.name == "labels.txt")])
     if not _are_parallel(paths):
         return []
     for path in filter(_describes_classes, paths):

@@ -11,19 +11,13 @@ from lexpack.options import ROW_CHOICES, column_keys
 from lexpack.sources import names
 from lexpack.sources.choice import Choice, choose
 from lexpack.sources.columns import TableColumn, TableColumns
-from lexpack.sources.files import (
-    ClassFolders,
-    Finder,
-    ParallelFiles,
-    common_folder,
-    files_under,
-    parts_under,
-)
+from lexpack.sources.files import ClassFolders, Finder, ParallelFiles
 from lexpack.sources.formats.folders import open_documents
 from lexpack.sources.formats.memory import open_object
 from lexpack.sources.formats.parallel import open_parallel
 from lexpack.sources.labels import label_type
 from lexpack.sources.layouts import Opener, open_file
+from lexpack.sources.listing import common_folder, files_under, parts_under
 from lexpack.sources.reading import COLUMN_OPTIONS, Hints, Reading, Replay, combined, for_table
 from lexpack.sources.source import ClassList, Request, RequestKind, in_split_order
 from lexpack.sources.split_column import is_split_name, split_column

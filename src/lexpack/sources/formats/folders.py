@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from lexpack.errors import InputError, quote
 from lexpack.sources.chunks import TextFile
-from lexpack.sources.files import TABLE_SUFFIXES, ClassFolders, files_under, parts_under
+from lexpack.sources.files import TABLE_SUFFIXES, ClassFolders
+from lexpack.sources.listing import files_under, parts_under
 from lexpack.sources.table import Cells, Plan, Segment, Table
 from lexpack.storage.files import plain_name
 from lexpack.storage.paths import Location

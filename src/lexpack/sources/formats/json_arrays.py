@@ -1,15 +1,24 @@
-"""Dividing a JSON array of objects between its items, without parsing them."""
+"""A JSON array of objects, divided between its items so that workers can parse them."""
 
+import re
 from collections.abc import Iterator
-from itertools import chain
+from dataclasses import dataclass, replace
+from itertools import chain, islice
 
 import numpy as np
 
 from lexpack.runtime.buffers import Array
 from lexpack.runtime.jit import inline, kernel
 from lexpack.sources.chunks import Chunk, TextFile
+from lexpack.sources.formats.json_lines import Objects
+from lexpack.sources.formats.json_values import DECODER, JSON_ERRORS, Items, invalid
+from lexpack.sources.formats.memory import open_rows, record_cells, row_segments
+from lexpack.sources.reading import Hints
 from lexpack.sources.scanner import next_of
+from lexpack.sources.source import Numbered, Origin
+from lexpack.sources.table import Cells, Plan, Segment, Table, rows_per_segment
 
+_ARRAY_OF_OBJECTS = re.compile(rb"(?:\xef\xbb\xbf)?\s*\[(?=\s*\{)")
 _CUT_SHORT, _CLOSED, _IRREGULAR = 0, 1, 2
 _MOST_ITEM_BYTES = 2**22
 _QUOTE, _BACKSLASH, _COMMA, _OPEN, _CLOSE, _END = b'"\\,{}]'
@@ -62,7 +71,7 @@ def _find_items(data: Array, ends: Array) -> tuple[int, int]:
         position += 1
 
 
-def item_chunks(file: TextFile, start: int, size: int) -> Iterator[tuple[Chunk, Array] | None]:
+def _item_chunks(file: TextFile, start: int, size: int) -> Iterator[tuple[Chunk, Array] | None]:
     """Yield chunks of whole objects, and the objects' ends. `start` is just inside the array.
 
     It yields None and stops at anything but objects, commas and the file's last bracket.
@@ -82,3 +91,55 @@ def item_chunks(file: TextFile, start: int, size: int) -> Iterator[tuple[Chunk, 
         if state != _CUT_SHORT or len(held) > _MOST_ITEM_BYTES:
             break
     yield None
+
+
+@dataclass(frozen=True)
+class _ArraySegment:
+    """Some objects of an array. `ends` has the place of the comma or bracket after each."""
+
+    chunk: Chunk
+    ends: Array
+    origin: Origin
+    objects: Objects
+
+    @property
+    def size(self) -> int:
+        return self.chunk.size
+
+    def parse(self, plan: Plan) -> Cells:
+        data = self.chunk.read().data
+        if len(data) == self.size:  # Otherwise a byte-order mark was taken out, and the ends moved.
+            lines, starts = data.copy(), np.append(0, self.ends[:-1] + 1)
+            lines[self.ends] = ord("\n")
+            cells = self.objects.cells(lines, starts, self.ends, self.origin, plan)
+            if cells is not None:
+                return cells
+        text = f"[{data[:-1].tobytes().decode()}]"
+        try:
+            records = DECODER.decode(text)
+        except JSON_ERRORS as error:
+            line = self.chunk.first_line() + text.count("\n", 0, getattr(error, "pos", 0))
+            raise invalid(self.chunk.file.path, line, getattr(error, "msg", "too deep")) from None
+        return record_cells(records, self.objects.schema.names, plan, self.origin)
+
+
+def open_array(items: Items, origin: Numbered, hints: Hints) -> Table:
+    """Look at a file of JSON values. If it is an array of objects, workers parse it."""
+    table = open_rows(items, str(items.head.file.path), "JSON", {"format": "json"}, origin, hints)
+    keys, opening = table.header or (), _ARRAY_OF_OBJECTS.match(items.head.data)
+    if items.are_arrays_rows or not opening or not keys or not all(map(str.isprintable, keys)):
+        return table
+    objects, sample = Objects.like(keys, table.sample), table.sample
+
+    def segments(plan: Plan, size: int) -> Iterator[Segment]:
+        done = 0
+        for found in _item_chunks(items.head.file, opening.end(), size):
+            where = replace(origin, first=origin.first + done)
+            if found:
+                yield _ArraySegment(*found, where, objects)
+                done += len(found[1])
+            else:  # The general reader takes the rest, or says what is wrong with it.
+                rest, step = islice(items, done, None), rows_per_segment(sample, size)
+                yield from row_segments(rest, keys, next(iter(items)), where, plan, size, step)
+
+    return replace(table, segments=segments)
