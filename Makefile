@@ -3,9 +3,12 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 # transformers pins tokenizers 0.x, so 1.x lives beside the environment and is put on the path.
 TOKENIZERS_1 := $(VENV)/tokenizers-1
+# PyPI has no gensim for Python 3.14 or 3.15. conda-forge has one for 3.14.
+GENSIM := $(VENV)/gensim
+WITH_GENSIM := PYTHONPATH=$(abspath $(GENSIM))/lib/python3.14/site-packages
 SAMPLE := src/lexpack/sample
 
-.PHONY: demo reference test test-s3 lint test-tokenizers-1 bench
+.PHONY: demo reference test test-all lint test-tokenizers-1 bench
 
 demo: $(VENV)/.installed
 	$(BIN)/lexpack build $(SAMPLE)/headlines out/demo/data --lowercase --overwrite
@@ -16,11 +19,11 @@ demo: $(VENV)/.installed
 	$(BIN)/lexpack predict out/demo/model $(SAMPLE)/new_headlines.txt | paste - $(SAMPLE)/new_headlines.txt
 
 test: $(VENV)/.installed-dev
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest -m "not slow" $(ARGS)
 
-# The same, beside a local S3 server that the tests of object storage need. It needs micromamba.
-test-s3: $(VENV)/.installed-dev
-	.ci/with-s3 $(VENV)/seaweedfs $(BIN)/python -m pytest $(ARGS)
+# Also the slow tests, and those that need gensim or an S3 server. It needs Python 3.14 and micromamba.
+test-all: $(VENV)/.installed-dev $(GENSIM)
+	$(WITH_GENSIM) .ci/with-s3 $(VENV)/seaweedfs $(BIN)/python -m pytest $(ARGS)
 
 test-tokenizers-1: $(VENV)/.installed-dev $(TOKENIZERS_1)
 	PYTHONPATH=$(TOKENIZERS_1) $(BIN)/python -m pytest tests/encoding/test_pretrained.py tests/encoding/test_subwords.py
@@ -36,8 +39,8 @@ reference: $(VENV)/.installed-dev
 	$(BIN)/python docs/reference/generate.py
 
 # make bench DATA=folder [ARGS="--only build"]
-bench: $(VENV)/.installed-bench $(TOKENIZERS_1)
-	$(BIN)/python -m benchmarks $(DATA) --tokenizers $(TOKENIZERS_1) $(ARGS)
+bench: $(VENV)/.installed-bench $(TOKENIZERS_1) $(GENSIM)
+	$(WITH_GENSIM) $(BIN)/python -m benchmarks $(DATA) --tokenizers $(TOKENIZERS_1) $(ARGS)
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
@@ -49,6 +52,9 @@ $(VENV)/.installed: pyproject.toml | $(BIN)/pip
 $(VENV)/.installed-%: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable ".[$*]"
 	touch $@
+
+$(GENSIM): | $(BIN)/pip
+	micromamba create --quiet --yes --no-deps --prefix $(abspath $@) --channel conda-forge python=3.14 gensim
 
 $(TOKENIZERS_1): | $(BIN)/pip
 	$(BIN)/pip install --quiet --no-deps --target $@ "tokenizers>=1,<2"

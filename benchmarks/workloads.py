@@ -6,8 +6,6 @@ import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-import polars as pl
-
 from benchmarks.harness import Bench
 
 GCIDE = Path("/usr/share/dictd/gcide.dict.dz")
@@ -30,8 +28,10 @@ def read_rows(path: Path) -> list[tuple[str, str]]:
     return [tuple(line.rsplit("\t", 1)) for line in lines if line]
 
 
-def read_frame(path: Path) -> pl.DataFrame:
+def read_frame(path: Path):
     """Read a workload with Polars, the quickest reader that a peer can be given."""
+    import polars as pl  # Suites without this peer do not need it.
+
     schema = {"text": pl.String, "label": pl.UInt8}
     return pl.read_csv(path, separator="\t", has_header=False, quote_char=None, schema=schema)
 

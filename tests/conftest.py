@@ -7,6 +7,9 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 os.environ.setdefault("NUMBA_BOUNDSCHECK", "1")
+# The hub's HTTP client raises OverflowError if it is told to wait for more than 2**31 milliseconds.
+if int(os.environ.get("HF_HUB_ETAG_TIMEOUT", 0)) > 10**6:
+    os.environ["HF_HUB_ETAG_TIMEOUT"] = str(10**6)
 
 settings.register_profile(
     "lexpack",
@@ -26,6 +29,12 @@ def real_data():
     if not folder:
         pytest.skip("LEXPACK_TEST_DATA is not set")
     return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def gensim():
+    """It has no wheel for this Python, so only `make test-all` installs it."""
+    return pytest.importorskip("gensim")
 
 
 @pytest.fixture(scope="session")

@@ -32,7 +32,7 @@ def run(bench: Bench) -> None:
         labels = np.array([int(row["label"]) for row in rows])
         model = make_pipeline(
             TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True),
-            LogisticRegression(C=10, max_iter=1000),
+            LogisticRegression(alpha=1 / 10, max_iter=1000),
         )
         texts = [row["text"] for row in rows]
         chances = cross_val_predict(model, texts, labels, method="predict_proba", n_jobs=cores())

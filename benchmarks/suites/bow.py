@@ -31,6 +31,10 @@ def run(bench: Bench) -> None:
     _random_rows(bench, drawn[:, commonest], generator.integers(40_000, size=50).tolist())
 
 
+def read_with_scipy(path: Path) -> scipy.sparse.csr_array:
+    return scipy.io.mmread(path, spmatrix=False).tocsr()
+
+
 def _files(bench: Bench, corpus: BowCorpus, format: str) -> None:
     """Each tool starts from, or ends with, its own form of the corpus."""
     peer, read_target, write_target = FORMATS[format]
@@ -40,7 +44,7 @@ def _files(bench: Bench, corpus: BowCorpus, format: str) -> None:
 
     def same_files(_: object) -> None:
         if format == "mm":
-            assert all((scipy.io.mmread(path) != matrix).nnz == 0 for path in (ours, theirs))
+            assert all((read_with_scipy(path) != matrix).nnz == 0 for path in (ours, theirs))
         else:
             assert ours.read_bytes() == theirs.read_bytes()
 
@@ -66,7 +70,7 @@ def _files(bench: Bench, corpus: BowCorpus, format: str) -> None:
     readers = {
         "lexpack": lambda: read_bow(theirs),
         "gensim": gensim_read,
-        **({"SciPy": lambda: scipy.io.mmread(theirs).tocsr()} if format == "mm" else {}),
+        **({"SciPy": lambda: read_with_scipy(theirs)} if format == "mm" else {}),
     }
     bench.compare(f"read {format}, {size}", readers, check=same_documents, target=read_target)
 

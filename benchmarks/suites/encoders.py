@@ -26,7 +26,7 @@ def texts_of(rows):
 def frozen_accuracy(encoder, train, test_vectors, test):
     """Score logistic regression on an encoder's sentence embeddings."""
     vectors = encoder.encode(texts_of(train), normalize_embeddings=True)
-    regression = LogisticRegression(C=30, max_iter=1000).fit(vectors, [e for _, e in train])
+    regression = LogisticRegression(alpha=1 / 30, max_iter=1000).fit(vectors, [e for _, e in train])
     return regression.score(test_vectors, [label for _, label in test])
 
 
@@ -37,12 +37,12 @@ def run(bench: Bench) -> None:
     fine_tuning(bench)
 
 
-def embedding(bench: Bench) -> None:
-    for name in ("banking77", "thucnews"):
+def embedding(bench: Bench, device: str = "cpu", names=("banking77", "thucnews")) -> None:
+    for name in names:
         _, test, encoder = labelled.load(bench.data, name)
         texts = list(dict.fromkeys(texts_of(labelled.shuffled(test, 0))))[:2000]
-        ours = open_embedder(encoder, {"device": "cpu"}, pa.array(texts))
-        peer = SentenceTransformer(encoder, device="cpu")
+        ours = open_embedder(encoder, {"device": device}, pa.array(texts))
+        peer = SentenceTransformer(encoder, device=device)
 
         def check(vectors):
             a, b = vectors["lexpack"][:, -1], vectors["sentence-transformers"]
@@ -53,7 +53,8 @@ def embedding(bench: Bench) -> None:
             "lexpack": partial(embedded, ours, pa.array(texts)),
             "sentence-transformers": partial(peer.encode, texts),
         }
-        bench.compare(f"embed 2,000 texts of {name}", tools, check=check, target=1.5)
+        job = f"embed 2,000 texts of {name}, {device}"
+        bench.compare(job, tools, check=check, target=1.5 if device == "cpu" else None)
 
 
 def whole_banking(bench: Bench) -> None:

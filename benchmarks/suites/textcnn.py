@@ -33,6 +33,12 @@ class ScriptsNetwork(nn.Module):
         return self.output(torch.cat(pooled, 1))
 
 
+def finished(network: nn.Module) -> nn.Module:
+    """Wait until a GPU has done the steps."""
+    next(network.parameters()).sum().item()
+    return network
+
+
 def check_same_function(ours: ConvolutionalNetwork, batch: dict[str, torch.Tensor]) -> None:
     """With our weights, and zeros around each text, the scripts' network gives our logits."""
     zero = len(ours.embedding)
@@ -46,20 +52,20 @@ def check_same_function(ours: ConvolutionalNetwork, batch: dict[str, torch.Tenso
             conv.bias.copy_(bias.clamp_(max=0))
         ids, mask = batch["input_ids"], batch["attention_mask"]
         expected = theirs(functional.pad(ids.masked_fill(mask == 0, zero), (3, 3), value=zero))
-        torch.testing.assert_close(ours.eval()(ids, mask), expected, atol=1e-4, rtol=1e-4)
+        torch.testing.assert_close(ours.eval()(batch), expected, atol=1e-4, rtol=1e-4)
 
 
-def run(bench: Bench) -> None:
+def run(bench: Bench, device: str = "cpu") -> None:
     """Time forward, backward and the update, on shuffled batches of real headlines."""
     corpus = lexpack.build(workloads.news(bench), tokenizer="char")["train"]
     epoch = corpus.batches(
-        ROWS, max_length=LENGTH, padding="max_length", shuffle=True, seed=0, device="cpu"
+        ROWS, max_length=LENGTH, padding="max_length", shuffle=True, seed=0, device=device
     )
     batches = list(itertools.islice(epoch, STEPS * (bench.repeats + 1)))
     tokens = len(corpus.vocab["tokens"])
     torch.manual_seed(0)
 
-    theirs, their_batches = ScriptsNetwork(tokens), itertools.cycle(batches)
+    theirs, their_batches = ScriptsNetwork(tokens).to(device), itertools.cycle(batches)
     optimizer = torch.optim.Adam(theirs.parameters(), 1e-3)
 
     def scripts() -> nn.Module:
@@ -67,27 +73,28 @@ def run(bench: Bench) -> None:
             optimizer.zero_grad()
             functional.cross_entropy(theirs(batch["input_ids"]), batch["labels"]).backward()
             optimizer.step()
-        return theirs
+        return finished(theirs)
 
     network = ConvolutionalNetwork(
         torch.randn(tokens, DIMENSIONS), classes=CLASSES, multi_label=False, max_length=LENGTH
-    )
+    ).to(device)
     learner = Learner(network, schedule_for(len(corpus), {}))
     our_batches = enumerate(itertools.cycle(batches))
 
     def ours() -> nn.Module:
         for step, batch in itertools.islice(our_batches, STEPS):
             learner.learn(batch, step, len(batches))
-        return network
+        return finished(network)
 
     def check(outputs: dict[str, nn.Module]) -> None:
         for trained in outputs.values():
             assert all(each.isfinite().all() for each in trained.parameters())
-        check_same_function(copy.deepcopy(network), batches[0])
+        first = {key: each.cpu() for key, each in batches[0].items()}
+        check_same_function(copy.deepcopy(network).cpu(), first)
 
     bench.compare(
-        f"{STEPS} TextCNN training steps, {ROWS} × {LENGTH}, {DIMENSIONS}-wide embedding",
+        f"{STEPS} TextCNN training steps, {ROWS} × {LENGTH}, {DIMENSIONS}-wide embedding, {device}",
         {"lexpack": ours, "the scripts": scripts},
         check=check,
-        target=3,
+        target=3 if device == "cpu" else None,
     )

@@ -19,10 +19,8 @@ def texts():
 
 
 @pytest.fixture
-def dictionary(texts):
-    from gensim.corpora import Dictionary
-
-    return Dictionary(texts)
+def dictionary(gensim, texts):
+    return gensim.corpora.Dictionary(texts)
 
 
 @pytest.fixture

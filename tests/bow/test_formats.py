@@ -53,7 +53,7 @@ def test_mm_keeps_every_float_and_scipy_reads_it(tiny_blocks, tmp_path, document
     path = write(tmp_path / "x.mm", documents)
     again = read_bow(path)
     assert list(again) == documents
-    assert np.array_equal(scipy.io.mmread(path).toarray(), again.dense())
+    assert np.array_equal(scipy.io.mmread(path, spmatrix=False).toarray(), again.dense())
 
 
 @given(st.lists(st.text(" \t\rab我\0\x0c\x85\u2028\u3000", max_size=90), max_size=8))

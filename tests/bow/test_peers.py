@@ -1,5 +1,7 @@
 import numpy as np
 import pytest
+
+pytest.importorskip("gensim")
 from gensim.corpora import LowCorpus, MmCorpus, UciCorpus
 from gensim.models import CoherenceModel, HdpModel, LdaModel, LsiModel, TfidfModel
 from sklearn.feature_extraction.text import CountVectorizer

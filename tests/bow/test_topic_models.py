@@ -4,6 +4,8 @@ import pickle
 
 import numpy as np
 import pytest
+
+pytest.importorskip("gensim")
 from gensim.corpora import Dictionary, MmCorpus
 from gensim.models import CoherenceModel, LdaModel, TfidfModel, Word2Vec
 from hypothesis import given

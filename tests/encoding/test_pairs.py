@@ -8,10 +8,8 @@ from multiprocessing import get_context
 import numpy as np
 import pandas as pd
 import pytest
-import tokenizers
 from hypothesis import given
 from hypothesis import strategies as st
-from packaging.version import Version
 
 import lexpack
 from lexpack import InputError
@@ -23,10 +21,6 @@ ROWS = [("One two three.", "Four five", "yes"), ("Six", "Seven eight nine ten", 
 COLUMNS = {"text": 0, "pair": 1, "label": 2}
 WORDS = ["a", "cat", "unaffable", "中", ",", "[SEP]", "</s>", ""]
 texts = st.lists(st.sampled_from(WORDS), max_size=12).map(" ".join)
-compares_whole_texts = pytest.mark.skipif(
-    Version(tokenizers.__version__) < Version("0.23.3"),
-    reason="tokenizers 0.23.1 misjudges the longer text where both pass max_length",
-)
 
 
 def expected(peer, rows, max_length=None):
@@ -49,7 +43,6 @@ def write_csv(path, header, rows=ROWS):
     return path
 
 
-@compares_whole_texts
 @pytest.mark.parametrize("name", [BERT, ROBERTA])
 @given(pairs=st.lists(st.tuples(texts, texts), max_size=5), side=st.sampled_from(["right", "left"]))
 def test_one_build_gives_the_peers_batch_at_any_length(auto_tokenizer, name, pairs, side):
@@ -138,7 +131,6 @@ def test_mistakes_with_pairs_are_named(auto_tokenizer, tmp_path):
             attempt()
 
 
-@compares_whole_texts
 @pytest.mark.parametrize(
     ("folder", "file", "name", "columns"),
     [

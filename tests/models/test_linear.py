@@ -192,7 +192,7 @@ def test_logistic_regression_is_that_of_scikit_learn():
     truth = (features[:, :3] + generator.normal(0, 0.3, (300, 3))).argmax(1)
     matrix = label_matrix(Targets.of_table(truth[:, None] == np.arange(3)), 300, 3)
     weights, intercepts = fit_logistic(features, matrix, 5, multi_label=False)
-    expected = LogisticRegression(C=5).fit(features, truth).predict_proba(features)
+    expected = LogisticRegression(alpha=1 / 5).fit(features, truth).predict_proba(features)
     assert np.allclose(softmax(features @ weights + intercepts, axis=1), expected, atol=0.02)
 
 

@@ -21,7 +21,8 @@ def single_label(labels, truth, predicted):
 
 def assert_scores_equal_sklearn(result, truth, predicted):
     def expected(**options):
-        return metrics.precision_recall_fscore_support(truth, predicted, zero_division=0, **options)
+        options = {"average": None, "zero_division": 0, **options}
+        return metrics.precision_recall_fscore_support(truth, predicted, **options)
 
     assert result.accuracy == pytest.approx(metrics.accuracy_score(truth, predicted))
     assert np.allclose(list(result.classes.values()), np.transpose(expected(labels=range(5))))

@@ -18,7 +18,9 @@ def examples(page):
 
 @pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
 def test_examples_run(page, tmp_path):
-    (tmp_path / "page.py").write_text("\n".join(examples(page)), encoding="utf-8")
+    if "from gensim" in (code := "\n".join(examples(page))):
+        pytest.importorskip("gensim")
+    (tmp_path / "page.py").write_text(code, encoding="utf-8")
     run = subprocess.run([sys.executable, "page.py"], cwd=tmp_path, capture_output=True, text=True)
     assert run.returncode == 0, run.stderr
 

@@ -73,15 +73,13 @@ def test_what_is_not_a_number(tmp_path, field):
             load_vectors(tmp_path / "v.txt", Lexicon(["b"]))
 
 
-def test_public_files_equal_gensim(real_data):
-    from gensim.models import KeyedVectors
-
+def test_public_files_equal_gensim(gensim, real_data):
     folders = ("gensim/vectors", "glove", "chinese_vectors")
     paths = [path for folder in folders for path in (real_data / folder).iterdir()]
     paths.remove(real_data / "gensim/vectors/pretrained.vec")
     assert len(paths) >= 15
     for path in paths:
-        theirs = KeyedVectors.load_word2vec_format(
+        theirs = gensim.models.KeyedVectors.load_word2vec_format(
             path,
             binary=path.suffix == ".bin",
             no_header=path.parent.name == "glove",

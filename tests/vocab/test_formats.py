@@ -9,7 +9,6 @@ from collections import OrderedDict
 from pathlib import Path
 
 import pytest
-from gensim.corpora import Dictionary
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -171,10 +170,16 @@ def test_a_pickled_dict_loads_and_pickled_code_never_runs(tmp_path, protocol):
         def __reduce__(self):
             return Path.touch, (tmp_path / "ran",)
 
-    for value in (Touch(), {"a": Touch()}, OrderedDict(a=0), Dictionary(DOCUMENTS)):
+    for value in (Touch(), {"a": Touch()}, OrderedDict(a=0)):
         with pytest.raises(InputError, match="names a class or function"):
             loaded(tmp_path / "vocab.pkl", pickle.dumps(value, protocol))
     assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize("protocol", range(6))
+def test_gensims_own_pickle_is_refused(gensim, tmp_path, protocol):
+    with pytest.raises(InputError, match="names a class or function"):
+        loaded(tmp_path / "vocab.pkl", pickle.dumps(gensim.corpora.Dictionary(DOCUMENTS), protocol))
 
 
 def test_pickle_holds_the_tokens_and_says_what_it_leaves_out(tmp_path, caplog):
@@ -185,8 +190,8 @@ def test_pickle_holds_the_tokens_and_says_what_it_leaves_out(tmp_path, caplog):
 
 
 @pytest.mark.parametrize("by_word", [True, False])
-def test_gensim_dictionaries_go_both_ways(tmp_path, by_word):
-    dictionary = Dictionary(DOCUMENTS)
+def test_gensim_dictionaries_go_both_ways(gensim, tmp_path, by_word):
+    dictionary = gensim.corpora.Dictionary(DOCUMENTS)
     dictionary.save_as_text(str(tmp_path / "theirs.txt"), sort_by_word=by_word)
     vocab = Vocabulary.load(tmp_path / "theirs.txt")
     assert vocab["tokens"] == dictionary.token2id
@@ -195,9 +200,9 @@ def test_gensim_dictionaries_go_both_ways(tmp_path, by_word):
     assert (tmp_path / "ours.txt").read_bytes() == (tmp_path / "theirs.txt").read_bytes()
 
 
-def test_gensim_is_not_given_totals_as_document_frequencies(tmp_path, caplog):
+def test_gensim_is_not_given_totals_as_document_frequencies(gensim, tmp_path, caplog):
     Vocabulary.from_counts({"a": 5}).save(tmp_path / "ours.txt", "gensim")
-    assert Dictionary.load_from_text(str(tmp_path / "ours.txt")).dfs == {0: 0}
+    assert gensim.corpora.Dictionary.load_from_text(str(tmp_path / "ours.txt")).dfs == {0: 0}
     assert "min_docs=1" in caplog.text
 
 

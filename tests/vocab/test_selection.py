@@ -5,7 +5,6 @@ from collections import Counter
 import numpy as np
 import pyarrow as pa
 import pytest
-from gensim.corpora import Dictionary
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -98,9 +97,9 @@ def test_extending_appends_what_the_new_counts_choose(old, old_options, new, opt
     st.sampled_from([None, 2, 3, 5]),
     st.lists(st.sampled_from("abz"), max_size=2),
 )
-def test_document_filters_agree_with_gensim(documents, least, share, size, keep):
+def test_document_filters_agree_with_gensim(gensim, documents, least, share, size, keep):
     documents = [sorted(each) for each in documents]  # So that both break ties alike.
-    dictionary = Dictionary(documents)
+    dictionary = gensim.corpora.Dictionary(documents)
     holders = {word: dictionary.dfs[id_] for word, id_ in dictionary.token2id.items()}
     if keep and len(documents) in holders.values():
         keep = []  # gensim lets a word that is in every document push out a kept one.

@@ -117,25 +117,33 @@ def longest_token(spans: Array, first: int, count: int, front: int, width: int) 
 
 @kernel
 def fill_characters(
-    spans: Array, first: int, dtype: Any, size: int, front: int, out: Array
+    spans: Array, first: int, dtype: Any, size: int, front: int, pad: int, out: Array
 ) -> bool:
-    """Write as many of each token's first characters as fit.
+    """Write every cell of `out`, with as many of each token's first characters as fit.
 
-    With room for 2 characters, the tokens [[7], [4, 5, 6]] give [[7, pad], [4, 5]].
+    With room for 2 characters, the tokens [[7], [4, 5, 6]] give [[7, pad], [4, 5]]. Like
+    `fill_tokens`, it reads on into the shard's next tokens.
     """
+    depth, signs = out.shape[2], 0
     for row in range(len(out)):
-        length = spans[first + row, LENGTH]
-        offsets = array_at(spans[first + row, ADDRESS], length + 1, np.int32)
-        ids = array_at(spans[first + row, BASE], offsets[length], dtype)
+        length, room = spans[first + row, LENGTH], spans[first + row, ROOM]
+        offsets = array_at(spans[first + row, ADDRESS], room, np.int32)
+        ids = array_at(spans[first + row, BASE], offsets[room - 1], dtype)
         kept = min(length, out.shape[1])
         for position in range(kept):
             token = source_position(position, front, length - kept)
-            for place in range(min(offsets[token + 1] - offsets[token], out.shape[2])):
-                character = ids[np.uint64(offsets[token] + place)]
-                if character >= size:
-                    return False
+            start, count = offsets[token], offsets[token + 1] - offsets[token]
+            readable = min(depth, len(ids) - start)
+            for place in range(readable):
+                character: Any = np.int64(ids[np.uint64(start + place)])
+                character = character if place < count else pad
                 out[row, position, place] = character
-    return True
+                signs |= size - 1 - character
+            out[row, position, readable:] = pad
+        rest = out[row].reshape(-1)
+        for cell in range(kept * depth, len(rest)):
+            rest[np.uint64(cell)] = pad
+    return signs >= 0
 
 
 @kernel

@@ -224,8 +224,8 @@ class Padder:
         for batch, first, last in stream:
             count, width = batch[text.name].shape
             depth = self._char_width or longest_token(spans, first, count, front, width)
-            ids = batch[column.name] = np.full((count, width, depth or 1), column.pad_id, _INT64)
-            if not fill_characters(spans, first, dtype, column.size, front, ids):
+            ids = batch[column.name] = np.empty((count, width, depth or 1), _INT64)
+            if not fill_characters(spans, first, dtype, column.size, front, column.pad_id, ids):
                 found.refuse(column)
             yield batch, first, last
 

@@ -79,7 +79,7 @@ def _read_with_scipy(
     # Blank comments keep the line numbers in SciPy's messages right.
     head = banner + b"\n%" * (header.line - 2) + f"\n{' '.join(map(str, sizes))}\n".encode()
     try:
-        return Matrix.of(blocks_of(mmread(io.BytesIO(head + body)), header.dim))
+        return Matrix.of(blocks_of(mmread(io.BytesIO(head + body), spmatrix=False), header.dim))
     except (OverflowError, ValueError) as error:
         raise InputError(f"{lines.path} is not valid Matrix Market: {error}") from None
 

@@ -246,7 +246,7 @@ class BowCorpus(Sequence[Document]):
             format: `"uci"`, `"low"` (GibbsLDA++) or `"mm"` (Matrix Market).
             round_weights: round each weight to the nearest whole number, as `uci` and `low` need.
             replace_spaces: what to write for the white space in a word that cannot be held.
-            vocab: where the words go instead. The name `wordmap.txt` gives GibbsLDA++'s layout.
+            vocab: a further file for the words. The name `wordmap.txt` gives GibbsLDA++'s layout.
             empty_documents: `"skip"` leaves out the documents at `empty_rows`, and `"keep"` writes
                 them. By default they are kept, but stop a `low` file: GibbsLDA++ refuses them.
         """

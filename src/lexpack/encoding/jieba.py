@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import Any
 
-from lexpack.errors import InputError, MissingExtraError, option, quote, require
+from lexpack.errors import InputError, option, quote, require
 from lexpack.options import Words
 from lexpack.runtime.progress import log
 from lexpack.storage.manifest import checksum
@@ -92,10 +92,6 @@ def _lines(given: Words) -> Iterable[str]:
 def _segmenter(content: str) -> Cut:
     """Cached, since a worker in another process gets a new copy of the words with each task."""
     segmenter = require("rjieba", "jieba").Jieba()
-    if not hasattr(segmenter, "add_word"):
-        raise MissingExtraError(
-            'A user dictionary needs a newer rjieba. Install it with: pip install "rjieba>=0.2.2"'
-        )
     for line in content.splitlines():
         word, _, frequency = line.partition(" ")
         segmenter.add_word(word, int(frequency) if frequency else None, None)

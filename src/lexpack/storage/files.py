@@ -19,6 +19,8 @@ from functools import partial
 from pathlib import Path, PurePath, PurePosixPath
 from typing import IO, Any, TypeVar, cast
 
+from isal import igzip, isal_zlib
+
 from lexpack.errors import ConflictError, InputError, StoreError, option, quote
 from lexpack.runtime.threads import map_ordered
 from lexpack.storage.paths import Location, descriptor_of, is_stream
@@ -33,6 +35,13 @@ COPY_BYTES = 2**23
 _TRANSFERS_AT_ONCE = 8
 
 
+def _gzip(file: IO[bytes], mode: str) -> Any:
+    """ISA-L unpacks two to three times as fast as zlib, and zlib packs smaller."""
+    if mode == "wb":
+        return gzip.GzipFile("", mode, compresslevel=6, fileobj=file, mtime=0)
+    return igzip.IGzipFile("", mode, fileobj=file)
+
+
 def _zstd(file: IO[bytes], mode: str) -> Any:
     import pyarrow as pa
 
@@ -42,14 +51,21 @@ def _zstd(file: IO[bytes], mode: str) -> Any:
 
 
 _CODECS: dict[str, Callable[[IO[bytes], str], Any]] = {
-    ".gz": lambda file, mode: gzip.GzipFile("", mode, compresslevel=6, fileobj=file, mtime=0),
+    ".gz": _gzip,
     ".bz2": bz2.open,
     ".xz": lzma.open,
     ".zst": _zstd,
     ".zstd": _zstd,
 }
 _TAR_ENDINGS = (".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz")
-_UNPACKING_ERRORS = (EOFError, lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile, zlib.error)
+_UNPACKING_ERRORS = (
+    EOFError,
+    isal_zlib.error,
+    lzma.LZMAError,
+    tarfile.TarError,
+    zipfile.BadZipFile,
+    zlib.error,
+)
 
 
 def is_archive(path: PurePath | Url) -> bool:

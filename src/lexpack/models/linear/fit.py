@@ -2,7 +2,7 @@
 
 A feature's value grows with its rarity and with how much it says about the label. The weights are
 those of a support vector machine, plus a little naive Bayes, which helps most where rows are few
-(Wang and Manning, 2012). The constants were chosen by cross-validation: see docs/classifiers.md.
+(Wang and Manning, 2012). The constants were chosen by cross-validation: see docs/performance.md.
 """
 
 import threading
