@@ -174,7 +174,7 @@ def tagging(bench: Bench) -> None:
         "lexpack": ours(train, char_width=16),
         **in_ram(padded_whole(train, char_width=16)),
     }
-    compare(bench, "epoch, WNUT17, with characters and tags", epochs)
+    compare(bench, "epoch, WNUT17, with characters and tags", epochs, target=1)
 
 
 def run(bench: Bench) -> None:

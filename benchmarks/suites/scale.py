@@ -31,11 +31,25 @@ batches = corpus.batches(128, max_length=32, shuffle=True, bucket={})
 assert sum(len(batch["labels"]) for batch in batches) == len(corpus)
 """
 PREDICT = "lexpack.Classifier.load(out).predict_table(source, out + '.csv')"
+GPT2 = "hf:openai-community/gpt2"
 
 
 def measure(bench: Bench, job: str, code: str, *arguments) -> None:
-    command = [sys.executable, "-c", TIMED.format(code), *arguments]
-    peak = 0
+    """Time some Python code in a warm process."""
+    output, memory = watched("-c", TIMED.format(code), *arguments)
+    bench.record(job, float(output), "s", memory)
+
+
+def measure_command(bench: Bench, job: str, *arguments) -> None:
+    """Time a command, from its start."""
+    start = time.perf_counter()
+    _, memory = watched("-m", "lexpack", *arguments)
+    bench.record(job, time.perf_counter() - start, "s", memory)
+
+
+def watched(*arguments) -> tuple[str, str]:
+    """Run Python, and return what it printed and its peak memory."""
+    command, peak = [sys.executable, *arguments], 0
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as child:
         while child.poll() is None:
             if used := re.search(
@@ -44,8 +58,7 @@ def measure(bench: Bench, job: str, code: str, *arguments) -> None:
                 peak = max(peak, int(used[1]) * 1024)
             time.sleep(0.005)
         assert child.returncode == 0
-        seconds = float(child.stdout.read())
-    bench.record(job, seconds, "s", f"{peak / 1e6:,.0f} MB at most")
+        return child.stdout.read(), f"{peak / 1e6:,.0f} MB at most"
 
 
 def distinct_words():
@@ -62,10 +75,19 @@ def run(bench: Bench) -> None:
         assert len(lexpack.load(arguments[1])["train"]) == 180_000 * times
         measure(bench, f"shuffled epoch, {size}", EPOCH.format(False), *arguments)
         measure(bench, f"bucketed epoch, {size}", EPOCH.format(True), *arguments)
-        shutil.rmtree(arguments[1])
-        lexpack.Classifier.train(workloads.news(bench), arguments[1])
+        source, out, _ = arguments
+        shutil.rmtree(out)
+        measure_command(bench, f"lexpack build, {size}", "build", source, out, "--tokenizer=char")
+        shutil.rmtree(out)
+        measure(bench, f"build, GPT-2, {size}", BUILD, source, out, GPT2)
+        shutil.rmtree(out)
+        lexpack.Classifier.train(workloads.news(bench), out)
         measure(bench, f"predict to a CSV file, {size}", PREDICT, *arguments)
-        shutil.rmtree(arguments[1].parent)
+        Path(f"{out}.csv").unlink()
+        measure_command(
+            bench, f"lexpack predict, {size}", "predict", out, source, f"--out={out}.csv"
+        )
+        shutil.rmtree(out.parent)
     arguments = workloads.kept(bench, "distinct.txt", distinct_words), bench.fresh_path(), "word"
     measure(bench, "build, ten million distinct words", BUILD, *arguments)
     assert len(lexpack.load(arguments[1]).vocab["tokens"]) == 10_001_002

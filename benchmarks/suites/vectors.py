@@ -26,7 +26,7 @@ def run(bench: Bench) -> None:
     few, every = lexpack.Lexicon([words[row] for row in chosen]), lexpack.Lexicon(words)
     jobs = [
         (f"{WANTED:,} words, text", text, few, 2),
-        (f"{WANTED:,} words, gzip", packed, few, None),
+        (f"{WANTED:,} words, gzip", packed, few, 3),
         (f"{WANTED:,} words, binary", binary, few, None),
         ("every word, text", text, every, None),
         ("every word, binary", binary, every, None),

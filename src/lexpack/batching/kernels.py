@@ -139,7 +139,8 @@ def fill_characters(
                 character = character if place < count else pad
                 out[row, position, place] = character
                 signs |= size - 1 - character
-            out[row, position, readable:] = pad
+            for place in range(readable, depth):
+                out[row, position, place] = pad
         rest = out[row].reshape(-1)
         for cell in range(kept * depth, len(rest)):
             rest[np.uint64(cell)] = pad

@@ -65,7 +65,9 @@ class Passes:
         shared = draft.shared_scratch() if draft else None
         self._own_scratch = draft.scratch if draft else None
         self._scratch = self._own_scratch if workers.share_memory else shared
-        self._submitted_bytes = 0
+        # Holding a small share of a large source would save little time.
+        sizes = (split.size or 0 for split in recipe.source.splits.values())
+        self._room = HELD_BYTES if max(sizes) <= 4 * HELD_BYTES else 0
         self._waiting: dict[str, list[_Waiting]] = {name: [] for name in recipe.source.splits}
         tallies = Tallies(recipe)
         with recipe.source.snapshot.unchanged():
@@ -83,7 +85,9 @@ class Passes:
         """Run the second pass."""
         total = sum(block.size for blocks in self._waiting.values() for block in blocks)
         # As the corpus grows, the number of shards and their size grow alike.
-        size = min(max(math.isqrt(total * 2**20), LEAST_SHARD_BYTES), _MOST_SHARD_BYTES)
+        size = min(max(math.isqrt(total * 2**18), LEAST_SHARD_BYTES), _MOST_SHARD_BYTES)
+        if self._draft is None:
+            size = 0  # In memory, joining blocks would only copy them.
         groups = [
             (split, number, blocks)
             for split, waiting in self._waiting.items()
@@ -159,12 +163,12 @@ class Passes:
                 yield from (self._scan_job(partial(list, [e]), e.size) for e in stream.blocks())
 
     def _scan_job(self, blocks: Callable[[], Iterable[Block]], size: int) -> ScanJob:
-        self._submitted_bytes += size
+        self._room -= size
         return ScanJob(blocks, self._scratch, size if self._has_room else 0)
 
     @property
     def _has_room(self) -> bool:
-        return self._workers.share_memory and self._submitted_bytes <= HELD_BYTES
+        return self._workers.share_memory and self._room >= 0
 
     def _job(self, split: str, blocks: Sequence[_Waiting]) -> ShardJob:
         columns = self._columns(split)

@@ -46,7 +46,7 @@ def single_encoder(field: Text, numberer: Numberer | None) -> Single:
         if not isinstance(wordpiece, WordPiece):
             return otherwise
         around = np.array([*field.template.head, -1, *field.template.tail], np.int64)
-        encode, fixed = _encode_wordpiece, (around, *wordpiece.splitter.rules, *wordpiece.model[1:])
+        encode, fixed = _encode_wordpiece, (around, *wordpiece.splitter.rules, *wordpiece.model)
     elif numberer is not None and tokenizer.name in RULE_TOKENIZERS:
         around = np.array([*numberer.head, -1, *numberer.tail], np.int64)
         cases = case_table(tokenizer.characters) if tokenizer.lowercase else None
@@ -141,6 +141,7 @@ def _encode_wordpiece(
     roles: Array,
     joining: Array,
     literals: Array,
+    characters: Array,
     lowercase: bool,
     unk_id: int,
     slots: Array,
@@ -156,7 +157,7 @@ def _encode_wordpiece(
     for piece in range(split_span(data, 0, size, roles, joining, literals, starts, ends, 0)):
         start, end = starts[piece], ends[piece]
         count = match_span(
-            data, start, end, roles, lowercase, unk_id, slots, stored, offsets, word, ids, used
+            data, start, end, characters, lowercase, unk_id, slots, stored, offsets, word, ids, used
         )
         if count < 0:
             return -1

@@ -12,7 +12,7 @@ from lexpack.encoding.interned import Interned, compact
 from lexpack.runtime.buffers import Array, Ragged, pooled, read_only, string_bytes
 from lexpack.runtime.interner import Interner
 from lexpack.runtime.jit import WINDOW, bytes_between, inline, kernel, trailing_zeros
-from lexpack.runtime.spans import CODE_POINTS, code_point_at, gather
+from lexpack.runtime.spans import CODE_POINTS, code_point_at, count_bytes, gather
 
 # A character whose role is 0 joins its neighbours in a word.
 _BREAKS, _DROPPED = 1, 2
@@ -186,17 +186,16 @@ def _split_rows(
 def split_code_points(texts: pa.Array) -> Interned | None:
     """Tokenize valid strings, or return None if 16 bits cannot number their code points."""
     data, bounds = string_bytes(texts)
-    size = int(bounds[-1] - bounds[0])
-    ids, offsets = pooled(size, np.uint16), np.zeros(len(bounds), np.int64)
+    text = data[bounds[0] : bounds[-1]]
+    size = len(text) - count_bytes(text, 0x80, 0xBF)
+    ids, offsets = pooled(size, np.uint16), pooled(len(bounds), np.int64)
     starts, ends = np.empty((2, min(size, _MOST_TYPES)), np.int64)
-    is_basic_plane = data[bounds[0] : bounds[-1]].max(initial=0) < 0xF0
+    is_basic_plane = text.max(initial=0) < 0xF0
     known = np.zeros(2**16 if is_basic_plane else CODE_POINTS, np.uint16)
     types = _number(data, bounds, known, ids, offsets, starts, ends)
     if types < 0:
         return None
-    return Interned(
-        compact(ids[: offsets[-1]], types), offsets, gather(data, starts[:types], ends[:types])
-    )
+    return Interned(ids, offsets, gather(data, starts[:types], ends[:types]))
 
 
 @kernel
@@ -208,7 +207,7 @@ def _number(
     The text `aba` gives the ids [0, 1, 0]. `known` has 1 + the id of each code point that was seen.
     Its speed is bound by decoding UTF-8.
     """
-    count = types = 0
+    offsets[0] = count = types = 0
     for row in range(len(bounds) - 1):
         position, end = bounds[row], bounds[row + 1]
         while position < end:

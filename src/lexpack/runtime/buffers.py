@@ -41,7 +41,8 @@ def narrowest(size: int) -> np.dtype[Any]:
 
 def offsets_from(lengths: Array) -> Array:
     """Return the int64 offsets of rows with these lengths."""
-    offsets = np.zeros(len(lengths) + 1, np.int64)
+    offsets = pooled(len(lengths) + 1, np.int64)
+    offsets[0] = 0
     np.cumsum(lengths, out=offsets[1:])
     return offsets
 

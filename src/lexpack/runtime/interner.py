@@ -102,13 +102,13 @@ class Interner:
         slots.fill(0)
         if self._size:
             _move_slots(self._slots, slots)
-        offsets = np.empty(capacity + 1, np.int64)
+        offsets = pooled(capacity + 1, np.int64)
         offsets[: self._size + 1] = self._offsets[: self._size + 1]
         self._slots, self._offsets = slots, offsets
         self._grow_bytes(max(10 * capacity, len(self._bytes)))
 
     def _grow_bytes(self, size: int) -> None:
-        used, grown = self._offsets[self._size], np.empty(size, np.uint8)
+        used, grown = self._offsets[self._size], pooled(size, np.uint8)
         grown[:used] = self._bytes[:used]
         self._bytes = grown
 

@@ -5,8 +5,16 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from lexpack.runtime.buffers import Array, Ragged, offsets_from, pooled, read_only, string_array
-from lexpack.runtime.jit import inline, kernel, load_word, prefetch, store_word
+from lexpack.runtime.buffers import Array, Ragged, pooled, read_only, string_array
+from lexpack.runtime.jit import (
+    WINDOW,
+    bytes_between,
+    inline,
+    kernel,
+    load_word,
+    prefetch,
+    store_word,
+)
 
 # How far past its end `copy_span` may write.
 COPY_SPARE = 16
@@ -21,10 +29,20 @@ def gather(data: Array, starts: Array, stops: Array) -> pa.Array:
 
 def copy_spans(data: Array, starts: Array, stops: Array) -> Ragged:
     """Copy spans that lie within `data` end to end."""
-    offsets = offsets_from(stops - starts)
-    out = pooled(int(offsets[-1]) + COPY_SPARE, np.uint8)
-    _copy_spans(read_only(data), read_only(np.ascontiguousarray(starts, np.int64)), offsets, out)
+    spans = [read_only(np.ascontiguousarray(each, np.int64)) for each in (starts, stops)]
+    offsets = pooled(len(starts) + 1, np.int64)
+    out = pooled(_offsets_of_spans(*spans, offsets) + COPY_SPARE, np.uint8)
+    _copy_spans(read_only(data), spans[0], offsets, out)
     return Ragged(out[: offsets[-1]], offsets)
+
+
+@kernel
+def _offsets_of_spans(starts: Array, stops: Array, offsets: Array) -> int:
+    """Return the spans' total size. The starts [3, 0] and stops [5, 1] give offsets [0, 2, 3]."""
+    offsets[0] = total = 0
+    for span in range(len(starts)):
+        offsets[span + 1] = total = total + stops[span] - starts[span]
+    return total
 
 
 @kernel
@@ -102,3 +120,17 @@ def count_bits(bits: Any) -> int:
         bits &= bits - np.uint64(1)
         count += 1
     return count
+
+
+def count_bytes(data: Array, low: int, high: int | None = None) -> int:
+    """Count one byte, or those from `low` to `high`. NumPy would first write a mask."""
+    return _count_bytes(read_only(data), low, low if high is None else high)
+
+
+@kernel
+def _count_bytes(data: Array, low: int, high: int) -> int:
+    """Count a range of bytes: `a,b,` has 2 from `a` to `z`."""
+    total = 0
+    for start in range(0, len(data), WINDOW):
+        total += count_bits(bytes_between(data, start, low, high))
+    return total

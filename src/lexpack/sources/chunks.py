@@ -12,7 +12,8 @@ import numpy as np
 
 from lexpack.errors import InputError, option
 from lexpack.runtime.buffers import Array, pooled, read_only
-from lexpack.sources.scanner import INNER_MARK, LONE_RETURN, NOT_UTF8, count_byte, inspect
+from lexpack.runtime.spans import count_bytes
+from lexpack.sources.scanner import INNER_MARK, LONE_RETURN, NOT_UTF8, inspect
 from lexpack.storage.files import is_packed, read_range
 from lexpack.storage.lines import (
     MAX_ROW_BYTES,
@@ -112,7 +113,7 @@ class TextFile:
 
         for block in whole_rows(self.stream(size, start), size // 2, refusal, row_end):
             if not self.is_plain:  # Finding a line later would mean unpacking it all again.
-                lines = count_byte(np.frombuffer(block, np.uint8), ord("\n"))
+                lines = count_bytes(np.frombuffer(block, np.uint8), ord("\n"))
                 self._lines[start + len(block)] = self.line_at(start) + lines
             yield Chunk(self, start, start + len(block), None if self.is_plain else block)
             start += len(block)

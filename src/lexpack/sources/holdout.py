@@ -16,7 +16,7 @@ import pyarrow as pa
 
 from lexpack.errors import InputError, option
 from lexpack.runtime.buffers import Array, list_parts
-from lexpack.runtime.jit import kernel
+from lexpack.runtime.jit import kernel, prefetch
 from lexpack.runtime.threads import in_parallel
 from lexpack.sources.duplicates import hash_texts
 from lexpack.sources.labels import whole_number
@@ -27,6 +27,7 @@ from lexpack.sources.values import distinct, is_list
 # Test is filled before dev, so that asking for a dev split does not change test.
 _SIDES = ("train", "test", "dev")
 _ROWS_AT_ONCE = 2**16
+_KEYS_AHEAD = 32
 _KEPT_BYTES = 2**27
 
 
@@ -80,6 +81,9 @@ def _fill_side(
     end = 0
     while end < len(keys) and wanted > 0:
         start, has_room = end, False
+        coming = keys[min(end + _KEYS_AHEAD, len(keys) - 1)] & row_of
+        prefetch(strata, coming)
+        prefetch(sides, coming)
         while end < len(keys) and keys[end] >> shift == keys[start] >> shift:
             has_room |= room[strata[keys[end] & row_of]] > 0
             end += 1
@@ -118,9 +122,10 @@ def _labels(rows: Rows, requests: tuple[Request, ...]) -> tuple[list[str], Array
     cells, codes = distinct(items)
     written = (str(each).strip() for each in cells)
     labels = [whole_number(each) or each.casefold() for each in written]
-    if offsets is not None:
-        codes = np.append(codes, len(labels))[np.where(np.diff(offsets), offsets[:-1], -1)]
-        labels.append("")
+    if offsets is None:
+        return labels, codes
+    codes = np.append(codes, len(labels))[np.where(np.diff(offsets), offsets[:-1], -1)]
+    labels.append("")
     present, firsts, codes = np.unique(codes, return_index=True, return_inverse=True)
     order = np.argsort(firsts)
     return [labels[code] for code in present[order]], np.argsort(order)[codes]
@@ -155,8 +160,8 @@ def _survey(
     kept, room = list[Block](), _KEPT_BYTES
     for parsed, block_keys, labels, codes in in_parallel(read, blocks):
         known = [numbered.setdefault(each, len(numbered)) for each in labels]
-        keys.frombytes(block_keys.tobytes())
-        strata.frombytes(np.array(known, np.uint32)[codes].tobytes())
+        keys.frombytes(block_keys.view(np.uint8).data)
+        strata.frombytes(np.array(known, np.uint32).take(codes).view(np.uint8).data)
         ends.append(len(keys))
         if (room := room - parsed.size) >= 0:
             kept.append(parsed)

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from lexpack.runtime.buffers import Array, read_only, string_bytes, strings_of
+from lexpack.runtime.buffers import Array, pooled, read_only, string_bytes, strings_of
 from lexpack.runtime.jit import WINDOW, bytes_between, inline, kernel, trailing_zeros
-from lexpack.runtime.spans import count_bits
+from lexpack.runtime.spans import count_bytes
 
 NOT_UTF8, INNER_MARK, LONE_RETURN = 1, 2, 4
 _ONE = np.uint64(1)
@@ -54,15 +54,6 @@ def inspect(data: Array) -> int:
 
 def is_utf8(data: Array) -> bool:
     return not inspect(data) & NOT_UTF8
-
-
-@kernel
-def count_byte(data: Array, byte: int) -> int:
-    """Count a byte in read-only data: `a,b,` has 2 commas. NumPy would first write a mask."""
-    total = 0
-    for start in range(0, len(data), WINDOW):
-        total += count_bits(bytes_between(data, start, byte, byte))
-    return total
 
 
 @inline
@@ -136,9 +127,9 @@ def find_fields(
         `bounds[f + 1, r]` if the row has all its fields; how many fields each row has; and each
         row's line, from 0. For `a,b` and a comma, these are `[[0], [2], [4]]`, `[2]` and `[0]`.
     """
-    most = count_byte(read_only(data), 10) + 1
-    bounds = np.empty((width + 1, most), np.int64)
-    counts, lines = np.empty((2, most), np.int32)
+    most = count_bytes(data, 10) + 1
+    bounds = pooled((width + 1) * most, np.int64).reshape(-1, most)
+    counts, lines = pooled(2 * most, np.int32).reshape(2, most)
     marks = np.frombuffer(separator.encode(), np.uint8)
     rows = _find_fields(read_only(data), marks, split_last and width > 1, bounds, counts, lines)
     return bounds[:, :rows], counts[:rows], lines[:rows]

@@ -15,13 +15,14 @@ import pyarrow as pa
 from lexpack.encoding.characters import character_table
 from lexpack.encoding.splitter import ALONE, MAY_OPEN_LITERAL, SEPARATOR, Splitter
 from lexpack.encoding.subwords.steps import added_tokens
-from lexpack.runtime.buffers import Array, Ragged, offsets_from, string_bytes
+from lexpack.runtime.buffers import Array, Ragged, offsets_from, string_bytes, strings_of
 from lexpack.runtime.interner import find_span
 from lexpack.runtime.jit import inline, kernel
 from lexpack.runtime.spans import code_point_at
 from lexpack.vocab.lexicon import Lexicon
 
 _PLAIN = 8
+_NOT_PLAIN, _IN_WORD = -1, -2
 _ROLES = (
     ("30-39 41-5A 61-7A", _PLAIN),
     # Not form feed, U+0085 and the like: BERT deletes control characters, joining their neighbours.
@@ -55,6 +56,18 @@ def _is_standard(definition: Mapping[str, Any]) -> bool:
     )
 
 
+def _character_ids(roles: Array, lexicon: Lexicon, unk_id: int) -> Array:
+    """Return the id of each plain character that is a piece by itself, or a mark for the others.
+
+    Looking a Chinese character up here is several times as fast as in the lexicon.
+    """
+    plain = np.flatnonzero(roles & _PLAIN)
+    found = lexicon.interner.find_strings(strings_of(map(chr, plain.tolist())))
+    ids = np.full(plain[-1] + 2, _NOT_PLAIN, np.int32)
+    ids[plain] = np.where(roles[plain] & ALONE, np.where(found < 0, unk_id, found), _IN_WORD)
+    return ids
+
+
 class WordPiece:
     """The compiled form of BERT's tokenizer. Make one with `of`."""
 
@@ -68,7 +81,12 @@ class WordPiece:
         self.splitter = Splitter(character_table(*_ROLES), added)
         lowercase = bool(definition["normalizer"]["lowercase"])
         unk_id = int(definition["model"]["vocab"][definition["model"]["unk_token"]])
-        self.model = (self.splitter.roles, lowercase, unk_id, *lexicon.interner.table)
+        self.model = (
+            _character_ids(self.splitter.roles, lexicon, unk_id),
+            lowercase,
+            unk_id,
+            *lexicon.interner.table,
+        )
 
     def encode(self, pieces: pa.Array) -> tuple[Ragged, Array]:
         """Return the ids of each piece, and the positions of those that are not plain."""
@@ -84,7 +102,7 @@ def match_span(
     data: Any,
     start: int,
     end: int,
-    roles: Any,
+    characters: Any,
     lowercase: bool,
     unk_id: int,
     slots: Any,
@@ -96,20 +114,20 @@ def match_span(
 ) -> int:
     """Write one piece's ids at `ids[used:]` and return how many, or -1 if it is not plain."""
     code, width = code_point_at(data, start)
-    if width > 1:  # Most of Chinese: one character, with no case and no parts.
-        found = find_span(data, start, end, slots, stored, offsets)
-        ids[used] = found if found >= 0 else unk_id
-        return 1 if start + width == end and roles[code] & _PLAIN else -1
+    alone = characters[min(code, np.uint64(len(characters) - 1))]
+    if alone != _IN_WORD:  # Most of Chinese: one character, with no case and no parts.
+        ids[used] = alone
+        return 1 if start + width == end and alone != _NOT_PLAIN else -1
     # The word starts at 2, so that "##" can always be written just before what is left of it.
     stop, is_plain = 2, True
     while stop - 2 < end - start:
         byte = data[np.uint64(start + stop - 2)]
-        is_plain &= roles[byte] == _PLAIN
+        is_plain &= (byte < 0x80) & (characters[byte] == _IN_WORD)
         word[np.uint64(min(stop, LONGEST_WORD + 1))] = byte + 32 * (
             lowercase & (byte >= 65) & (byte <= 90)
         )
         stop += 1
-    if not is_plain and not (end - start == 1 and roles[code] & _PLAIN):
+    if not is_plain:
         return -1
     if end - start > LONGEST_WORD:
         ids[used] = unk_id
@@ -134,7 +152,7 @@ def match_span(
 def _match_all(
     data: Array,
     bounds: Array,
-    roles: Array,
+    characters: Array,
     lowercase: bool,
     unk_id: int,
     slots: Array,
@@ -153,7 +171,7 @@ def _match_all(
     for piece in range(len(bounds) - 1):
         start, end = bounds[piece], bounds[piece + 1]
         lengths[piece] = match_span(
-            data, start, end, roles, lowercase, unk_id, slots, stored, offsets, word, ids, used
+            data, start, end, characters, lowercase, unk_id, slots, stored, offsets, word, ids, used
         )
         used += max(lengths[piece], 0)
     return used

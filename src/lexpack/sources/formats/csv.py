@@ -10,12 +10,12 @@ import pyarrow as pa
 from lexpack.errors import InputError, option, quote
 from lexpack.runtime.buffers import Array, read_only
 from lexpack.runtime.jit import inline, kernel
-from lexpack.runtime.spans import copy_spans, gather
+from lexpack.runtime.spans import copy_spans, count_bytes, gather
 from lexpack.sources.chunks import Chunk, Head
 from lexpack.sources.headers import with_header
 from lexpack.sources.profile import columns_of, usual_width
 from lexpack.sources.reading import Hints, Reading, ambiguous
-from lexpack.sources.scanner import count_byte, next_of, stands_at
+from lexpack.sources.scanner import next_of, stands_at
 from lexpack.sources.table import SAMPLE_ROWS, Cells, Plan, Table, chunk_segments, kept
 from lexpack.storage.lines import last_line_end
 
@@ -140,9 +140,9 @@ class Dialect:
         padding = " " if bare != self.separator else ""
         codes = (ord(each) if each else _NONE for each in (self.quote, self.escape, padding))
         marks = np.array([*codes, separator[0]], np.int64)
-        lines = count_byte(read_only(data), 10) + 1
+        lines = count_bytes(data, 10) + 1
         records = np.empty((lines + 1, 4), np.int32)
-        fields = np.empty((lines + count_byte(read_only(data), int(separator[0])), 2), np.int32)
+        fields = np.empty((lines + count_bytes(data, int(separator[0])), 2), np.int32)
         drops = np.empty(len(data) // 2 + 1, np.int32)
         count, dropped, end = _find_records(
             read_only(data), separator, marks, records, fields, drops

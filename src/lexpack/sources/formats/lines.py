@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from lexpack.errors import InputError, option, quote
-from lexpack.runtime.buffers import Array
+from lexpack.runtime.buffers import Array, pooled
 from lexpack.runtime.spans import gather
 from lexpack.sources import names
 from lexpack.sources.chunks import Chunk, Head
@@ -48,9 +48,9 @@ class Fields:
         return self.data[self.bounds[0, row] : stop].tobytes().decode()
 
     def column(self, at: int) -> pa.Array:
-        return gather(
-            self.data, self.bounds[at], self.bounds[at + 1] - len(self.separator.encode())
-        )
+        stops = pooled(len(self.counts), np.int64)
+        np.subtract(self.bounds[at + 1], len(self.separator.encode()), out=stops)
+        return gather(self.data, self.bounds[at], stops)
 
     def recut(self, row: int, fields: Sequence[str]) -> None:
         """Give a row these fields, which start where its line does. Any others are empty."""
