@@ -145,5 +145,9 @@ def choose_max_length(corpus: Corpus, given: int | None, limit: int) -> int:
 def seeded(seed: int, device: torch.device) -> Iterator[None]:
     """Seed torch for a block, then give the caller's random numbers back."""
     with torch.random.fork_rng([device] if device.type == "cuda" else []):
-        torch.manual_seed(seed % 2**64)
+        # `torch.manual_seed` would also reseed the GPUs that this does not use.
+        torch.default_generator.manual_seed(seed % 2**64)
+        if device.type != "cpu":
+            with torch.accelerator.device_index(device.index):
+                torch.get_device_module(device).manual_seed(seed % 2**64)
         yield
