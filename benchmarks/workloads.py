@@ -51,7 +51,7 @@ def spliced_news(bench: Bench, times: int) -> Path:
         generator = random.Random(0)
         for _ in range(times):
             generator.shuffle(tails)
-            yield "".join(map(str.__add__, heads, tails))
+            yield "".join(map(str.__add__, heads, tails, strict=True))
 
     return kept(bench, f"news-x{times}.txt", lines)
 

@@ -22,6 +22,12 @@ settings.register_profile(
 settings.load_profile("lexpack")
 
 
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if {"auto_tokenizer", "cluster"}.intersection(item.fixturenames):
+            item.add_marker("slow")
+
+
 @pytest.fixture(scope="session")
 def real_data():
     """The folder of public data sets."""

@@ -128,7 +128,9 @@ def fine_tuning(bench: Bench) -> None:
         start = time.perf_counter()
         model = models[kind] = trainer()
         middle = time.perf_counter()
-        accuracy = mean(map(str.__eq__, model.predict(texts_of(test)), (e for _, e in test)))
+        accuracy = mean(
+            map(str.__eq__, model.predict(texts_of(test)), (e for _, e in test), strict=True)
+        )
         speed = len(test) / (time.perf_counter() - middle)
         note = f"trained in {middle - start:.1f} s, {speed:,.0f} texts a second"
         job = f"{kind}, 8 rows a class of banking77"

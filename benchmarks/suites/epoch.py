@@ -19,7 +19,7 @@ from benchmarks.harness import Bench
 BATCH, WIDTH = 128, 32
 KEYS = ("input_ids", "attention_mask", "labels")
 
-Epoch = Callable[[], Iterable[Mapping[str, torch.Tensor]]]
+type Epoch = Callable[[], Iterable[Mapping[str, torch.Tensor]]]
 
 
 def compare(bench: Bench, job: str, epochs: Mapping[str, Epoch], **verdict: Any) -> None:

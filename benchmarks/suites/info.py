@@ -43,5 +43,5 @@ def _check(results: Mapping[str, Any]) -> None:
     train, distinct = results["one build"]["train"], set()
     for ids, offsets in train.blocks():
         content, ends = ids.tobytes(), (offsets * ids.itemsize).tolist()
-        distinct.update(map(content.__getitem__, map(slice, ends, ends[1:])))
+        distinct.update(map(content.__getitem__, map(slice, ends, ends[1:], strict=False)))
     assert results["lexpack info"]["splits"]["train"]["duplicates"] == len(train) - len(distinct)

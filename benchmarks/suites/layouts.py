@@ -16,7 +16,7 @@ import lexpack
 from benchmarks.harness import Bench
 from benchmarks.workloads import news, read_rows, spliced_news
 
-Rows = list[tuple[str, str]]
+type Rows = list[tuple[str, str]]
 
 
 def write_csv(rows: Rows, path: Path) -> None:

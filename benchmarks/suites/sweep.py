@@ -190,7 +190,7 @@ def library_jobs(bench: Bench, rows, data, model, of_bytes) -> Iterator[Job]:
         lambda: [data.encoder(group)["input_ids"] for group in groups],
         "plain Python",
         lambda: list(map(padded, groups)),
-        lambda ours, theirs: all(map(np.array_equal, ours, theirs)),
+        lambda ours, theirs: all(map(np.array_equal, ours, theirs, strict=True)),
     )
     yield Job("Encoder.encode", partial(data.encoder.encode, texts), *of_bytes)
     yield Job("Corpus.bow", lambda: corpus.bow().sparse(), "gensim", bags, same_entries)

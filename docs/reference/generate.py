@@ -6,6 +6,7 @@ Run `make reference`. With `--check`, it only fails if a page is out of date.
 import inspect
 import re
 import sys
+from annotationlib import Format
 from collections.abc import Iterator
 from functools import cached_property
 from importlib import import_module
@@ -62,7 +63,7 @@ def documentation(thing: Any) -> Iterator[str]:
 
 def signature(function: Any) -> str:
     """Return the parameters without their types, which the text explains better."""
-    own = inspect.signature(function).parameters.values()
+    own = inspect.signature(function, annotation_format=Format.STRING).parameters.values()
     kept = [e.replace(annotation=e.empty) for e in own if e.name not in ("self", "cls")]
     return re.sub(r"<class '([\w.]+)'>", r"\1", str(inspect.Signature(kept)))
 

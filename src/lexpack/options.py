@@ -13,17 +13,16 @@ from dataclasses import KW_ONLY, dataclass
 from functools import cache
 from numbers import Real
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeAlias, TypedDict, TypeVar, get_type_hints
+from typing import Annotated, Any, Literal, TypedDict, get_type_hints
 
 from lexpack.errors import InputError, check_choice, check_keys, check_whole, quote
 
-T = TypeVar("T")
-StrPath: TypeAlias = str | os.PathLike[str]
-Words: TypeAlias = Collection[str] | StrPath
-ColumnKey: TypeAlias = str | int
-ColumnKeys: TypeAlias = ColumnKey | Sequence[ColumnKey]
-PerNamespace: TypeAlias = T | Mapping[str, T | None] | None
-PerSplit: TypeAlias = T | Mapping[str, T | None] | None
+type StrPath = str | os.PathLike[str]
+type Words = Collection[str] | StrPath
+type ColumnKey = str | int
+type ColumnKeys = ColumnKey | Sequence[ColumnKey]
+type PerNamespace[T] = T | Mapping[str, T | None] | None
+type PerSplit[T] = T | Mapping[str, T | None] | None
 
 FORMATS = (
     *("tsv", "csv", "label-first", "label-last", "lines", "fasttext", "conll", "jsonl", "json"),
@@ -312,12 +311,12 @@ def column_keys(value: Any) -> tuple[ColumnKey, ...]:
     return keys
 
 
-def documenting(group: type) -> Callable[[T], T]:
+def documenting[T](group: type) -> Callable[[T], T]:
     """Make a decorator that lists a group's options at the end of a function's docstring."""
 
     def decorate(function: T) -> T:
-        lines = (f"        {name}: {each.help}\n" for name, each in declared(group).items())
-        function.__doc__ = f"{(function.__doc__ or '').rstrip()}\n\n    Options:\n{''.join(lines)}"
+        lines = (f"    {name}: {each.help}\n" for name, each in declared(group).items())
+        function.__doc__ = f"{(function.__doc__ or '').rstrip()}\n\nOptions:\n{''.join(lines)}"
         return function
 
     return decorate

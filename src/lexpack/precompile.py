@@ -30,7 +30,7 @@ from lexpack.runtime.buffers import Ragged
 from lexpack.runtime.jit import Compiled, recording
 from lexpack.runtime.progress import log, track
 
-Rows = list[tuple[str, Any]]
+type Rows = list[tuple[str, Any]]
 
 # With so many distinct tokens or labels, an id takes 8, 16 and 32 bits.
 _SIZES = (20, 300, 66_000)
@@ -63,7 +63,7 @@ def precompile() -> list[Compiled]:
     return compiled
 
 
-def precompile_predicting(model: "lexpack.Classifier") -> None:
+def precompile_predicting(model: lexpack.Classifier) -> None:
     """Answer a file of one line, so that the first `lexpack predict` finds its kernels.
 
     Starting the compiler takes longer than compiling those, and training has started it already.
@@ -163,7 +163,7 @@ def _tokenizer_file(folder: Path, **parts: Any) -> str:
     return f"hf:{_written(folder / 'tokenizer.json', definition)}"
 
 
-def _use_dataset(data: "lexpack.Dataset") -> None:
+def _use_dataset(data: lexpack.Dataset) -> None:
     lexpack.info(data, max_length=4)
     for corpus in data.values():
         corpus[0]
@@ -179,7 +179,7 @@ def _use_dataset(data: "lexpack.Dataset") -> None:
         data.encoder(texts if data.encoder.text.pair is None else [(e, e) for e in texts])
 
 
-def _use_model(model: "lexpack.Classifier", rows: Rows) -> None:
+def _use_model(model: lexpack.Classifier, rows: Rows) -> None:
     texts = [text for text, _ in rows]
     for some in ([_TEXT], texts[:2], texts, [_TEXT * 4000], [" ".join(texts)]):
         model.predict(some)

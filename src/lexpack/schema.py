@@ -71,6 +71,6 @@ class Column:
         return pa.list_(pa.list_(ids)) if self.kind == "characters" else pa.list_(ids)
 
 
-def schema_of(columns: "tuple[Column, ...]") -> pa.Schema:
+def schema_of(columns: tuple[Column, ...]) -> pa.Schema:
     """Return the schema of shards with these columns."""
     return pa.schema([(column.name, column.arrow_type) for column in columns])

@@ -115,6 +115,7 @@ def test_epochs_ranks_and_resuming(stored):
         stored.batches(None, max_tokens=12, shuffle=True).load_state_dict(resumed.state_dict())
 
 
+@pytest.mark.slow
 def test_dataloader_workers_share_an_epoch(stored):
     options = {"shuffle": True, "seed": 0, "include": EXTRAS}
     loader = torch.utils.data.DataLoader(packed(stored, 12, **options), None, num_workers=2)

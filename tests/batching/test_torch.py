@@ -33,6 +33,7 @@ def rows_of(batches):
     ],
     ids=["none", "forked", "spawned and persistent"],
 )
+@pytest.mark.slow
 def test_a_loader_gives_what_a_plain_loop_gives(stored, workers):
     batches, plain = (stored.batches(6, rank=1, world_size=2, **OPTIONS) for _ in range(2))
     loader = DataLoader(batches, batch_size=None, **workers)
@@ -90,6 +91,7 @@ def test_another_child_process_leaves_the_epoch_alone(stored):
     assert (child.exitcode, batches.epoch) == (0, 0)
 
 
+@pytest.mark.slow
 def test_torch_is_not_imported_until_the_user_does(stored):
     script = """
 import sys, lexpack
@@ -157,6 +159,7 @@ dist.destroy_process_group()
 """
 
 
+@pytest.mark.slow
 def test_two_gloo_ranks_train_in_step(stored, tmp_path):
     loopback = next((name for _, name in socket.if_nameindex() if name in ("lo", "lo0")), None)
     if loopback is None:
@@ -211,6 +214,7 @@ def test_batches_need_no_writable_folder(stored, monkeypatch):
         assert sum(map(len, rows_of(stored.batches(6, **OPTIONS)))) == len(stored)
 
 
+@pytest.mark.slow
 def test_torch_may_be_imported_after_the_batches_are_made():
     program = (
         "import lexpack; batches = lexpack.build(['a', 'b c'])['train'].batches(1); import torch; "

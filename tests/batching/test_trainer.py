@@ -9,6 +9,8 @@ import transformers
 
 import lexpack
 
+pytestmark = pytest.mark.slow
+
 ENCODER, LANGUAGE_MODEL = "sentence-transformers/all-MiniLM-L6-v2", "distilbert/distilgpt2"
 TEXTS = [
     "The river rose by two metres overnight.",

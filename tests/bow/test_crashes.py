@@ -34,6 +34,7 @@ for step in itertools.count():
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.slow
 def test_reshard_killed_at_any_point_leaves_one_whole_version(tmp_path, documents, dictionary):
     BowCorpus.create(tmp_path / "m", documents, id2word=dictionary, shard_size=2)
     command = [sys.executable, "-c", KILLER, tmp_path / "m", tmp_path / "copies"]

@@ -13,6 +13,8 @@ import pytest
 import lexpack
 from lexpack.sample import SAMPLE
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def client(cluster):

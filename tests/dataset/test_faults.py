@@ -71,6 +71,7 @@ def leftovers(out):
 
 @posix
 @pytest.mark.parametrize("how", ["SIGKILL", "SIGINT", "full"])
+@pytest.mark.slow
 def test_a_rebuild_that_is_stopped_anywhere_leaves_one_whole_version(tmp_path, versions, how):
     out, seen = tmp_path / "out", []
     command = [sys.executable, "-c", STOPPER, str(out), how]
@@ -103,6 +104,7 @@ def test_ctrl_c_in_a_first_build_leaves_nothing(tmp_path):
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.slow
 def test_builds_into_one_folder_take_turns_while_readers_see_whole_versions(tmp_path, versions):
     lexpack.build(SAMPLE, tmp_path, tokenizer="word")
     script = (

@@ -99,11 +99,13 @@ def needs(name):
         "answerdotai/ModernBERT-base",
     ],
 )
+@pytest.mark.slow
 def test_models_from_the_hub(name):
     needs(name)
     assert_as_auto_tokenizer(name, [*TEXTS, "Hello <mask> [PAD] <pad> 12  3\n\nworld\u3000！"])
 
 
+@pytest.mark.slow
 def test_a_model_with_only_a_vocab_txt_opens_offline(monkeypatch):
     name = "dslim/bert-base-NER"
     needs(name)

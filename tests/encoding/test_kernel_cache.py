@@ -10,6 +10,8 @@ from numba.experimental import jitclass
 
 import lexpack
 
+pytestmark = pytest.mark.slow
+
 HELPER = """
 from lexpack.runtime.jit import inline
 

@@ -73,6 +73,7 @@ def test_literals_and_words_at_every_place_across_two_windows(vocab_txt):
 
 
 @pytest.mark.parametrize("lowercase", [False, True])
+@pytest.mark.slow
 def test_every_character_between_two_letters(tmp_path, lowercase):
     characters = [chr(code) for code in [*range(0xD800), *range(0xE000, 0x2A800)]]
     plain = [c for c in characters if c.isprintable() and not c.isspace()]
@@ -169,6 +170,7 @@ def test_a_transformers_model_takes_the_batches(vocab_txt):
     assert output.loss.isfinite()
 
 
+@pytest.mark.slow
 def test_all_of_thucnews_with_bert_base_chinese(real_data):
     name = "google-bert/bert-base-chinese"
     files = [real_data / "thucnews" / f"{split}.txt" for split in ("train", "dev", "test")]
@@ -181,6 +183,7 @@ def test_all_of_thucnews_with_bert_base_chinese(real_data):
 @pytest.mark.parametrize(
     "name", ["google-bert/bert-base-uncased", "FacebookAI/roberta-base", "google-t5/t5-small"]
 )
+@pytest.mark.slow
 def test_banking77_with_models_from_the_hub(real_data, name):
     texts = []
     for split in ("train", "test"):

@@ -147,6 +147,7 @@ def greedy(request, tmp_path_factory):
 
 @pytest.mark.parametrize("name", HUB)
 @given(texts=awkward)
+@pytest.mark.slow
 def test_awkward_text_with_models_from_the_hub(name, texts):
     assert from_hub(name).is_compiled
     from_hub(name).assert_equal(texts)
@@ -172,10 +173,12 @@ def every_character(template):
 
 
 @pytest.mark.parametrize("greedy", ["single digits", "qwen"], indirect=True)
+@pytest.mark.slow
 def test_every_character_has_the_librarys_class(greedy):
     greedy.assert_equal(every_character("a{0}1{0}!{0}"))
 
 
+@pytest.mark.slow
 def test_every_character_is_normalised_as_the_library_does():
     from_hub("FacebookAI/xlm-roberta-base").assert_equal(every_character("ª{0}a"))
 
@@ -194,6 +197,7 @@ def metaspace(request, tmp_path_factory):
 
 
 @given(texts=awkward)
+@pytest.mark.slow
 def test_awkward_text_with_each_form_of_metaspace(metaspace, texts):
     assert metaspace.is_compiled
     metaspace.assert_equal(texts)
@@ -216,12 +220,14 @@ def test_other_pipelines_run_through_the_library(tmp_path, changes):
 
 
 @pytest.mark.parametrize("name", ["openai-community/gpt2", "FacebookAI/xlm-roberta-base"])
+@pytest.mark.slow
 def test_a_megabyte_without_a_space(name):
     letters = "".join(random.Random(0).choices("etaoinsr", k=2**20))
     from_hub(name).assert_equal([letters, "a" * 2**17, "中文" * 2**15, "㍿ﷺ" * 2**10])
 
 
 @pytest.mark.parametrize("name", HUB)
+@pytest.mark.slow
 def test_real_english_and_chinese(real_data, name):
     with (real_data / "banking77" / "train.csv").open(encoding="utf-8", newline="") as file:
         texts = [row["text"] for row in csv.DictReader(file)]
@@ -230,6 +236,7 @@ def test_real_english_and_chinese(real_data, name):
 
 
 @pytest.mark.parametrize("name", HUB)
+@pytest.mark.slow
 def test_pairs_have_the_librarys_template(name):
     library, texts = from_hub(name).library, ("One, two", "three")
     (item,) = lexpack.build([texts], tokenizer=f"hf:{name}", text=0, pair=1)["train"]

@@ -2,7 +2,6 @@
 
 import re
 import string
-import sys
 import unicodedata
 from collections import Counter
 from itertools import groupby, pairwise
@@ -117,9 +116,9 @@ def test_more_than_65535_distinct_characters(count):
 
 
 def test_every_character_is_lowered_and_separated_as_python_does():
-    known = [c for c in map(chr, range(0x20000)) if unicodedata.category(c) not in ("Cn", "Cs")]
-    if sys.version_info >= (3, 14):  # Later versions of Unicode have capitals that ours lacks.
-        known = [c for c in known if unicodedata.ucd_3_2_0.category(c) != "Cn"]
+    # Python's own version of Unicode has capitals that ours lacks.
+    old = unicodedata.ucd_3_2_0
+    known = [c for c in map(chr, range(0x20000)) if old.category(c) not in ("Cn", "Cs")]
     words = [f"A{c}Σ{c}" for c in known]
     data = lexpack.build([(" ".join(words), "x")], tokenizer="word", lowercase=True)
     assert rows(data) == [[word.lower() for word in " ".join(words).split()]]

@@ -239,6 +239,7 @@ while True:
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="cannot fork")
+@pytest.mark.slow
 def test_a_kill_at_any_step_of_saving_leaves_the_old_model_or_the_new(tmp_path):
     Classifier.train([("one", "old"), ("two", "older")], tmp_path)
     command = [sys.executable, "-c", KILLED_AT_STEP, tmp_path, "1"]

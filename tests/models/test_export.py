@@ -43,6 +43,7 @@ def assert_same_probabilities(model, folder):
     ],
     ids=["balanced bert", "roberta", "multi-label distilbert", "electra with integer labels"],
 )
+@pytest.mark.slow
 def test_sentence_transformers_gives_the_same_probabilities(kind, source, options, cli, tmp_path):
     original = tiny_transformer(tmp_path / "original", kind)
     assert_same_probabilities(

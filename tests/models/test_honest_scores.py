@@ -51,7 +51,7 @@ def test_the_training_source_is_scored_on_its_held_out_rows(trained):
         tokens, labels = held_out.vocab["tokens"], held_out.vocab["labels"]
         texts = [" ".join(tokens.decode(row["input_ids"])) for row in held_out[name]]
         truth = labels.decode(held_out[name].column("labels"))
-        expected[name] = sum(map(str.__eq__, model.predict(texts), truth)) / len(texts)
+        expected[name] = sum(map(str.__eq__, model.predict(texts), truth, strict=True)) / len(texts)
     for options in ({}, {"test": 0.2}, {"dev": 0.1, "test": 0.2, "seed": 3}):
         result = model.evaluate(source, **options)
         assert (result.rows, result.accuracy) == (120, expected["test"])

@@ -156,6 +156,7 @@ def test_refusals(options, tmp_path):
         Classifier.train(SOURCE, **options)
 
 
+@pytest.mark.slow
 def test_a_real_encoder_beats_the_default_and_is_calibrated(real_data):
     train, test, encoder = labelled.load(real_data, "sst2")
     texts, labels = zip(*test[:400], strict=True)

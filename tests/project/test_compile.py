@@ -21,6 +21,8 @@ from lexpack.sample import SAMPLE
 from tests.models.test_hybrid import static_folder
 from tests.models.test_neural import tiny_transformer
 
+pytestmark = pytest.mark.slow
+
 PACKAGE, STORED = Path(lexpack.__file__).parent, Path(__file__).parent
 NEW = SAMPLE.with_name("new_headlines.txt")
 # Runs commands and starts servers in one process. Its last line names what was compiled.

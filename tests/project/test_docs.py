@@ -17,6 +17,7 @@ def examples(page):
 
 
 @pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
+@pytest.mark.slow
 def test_examples_run(page, tmp_path):
     if "from gensim" in (code := "\n".join(examples(page))):
         pytest.importorskip("gensim")

@@ -1,5 +1,6 @@
 """What importing costs: heavy libraries load only when they are needed."""
 
+import inspect
 import subprocess
 import sys
 
@@ -29,3 +30,11 @@ def test_heavy_libraries_stay_unloaded(code, unwanted, tmp_path):
 def test_every_public_name_is_there_and_documented():
     assert all(getattr(lexpack, name).__doc__ for name in lexpack.__all__)
     assert not hasattr(lexpack, "no_such_name")
+
+
+def test_every_public_function_has_a_signature():
+    """An annotation that names something imported only for mypy would make this raise."""
+    for thing in (getattr(lexpack, name) for name in lexpack.__all__):
+        members = vars(thing).values() if isinstance(thing, type) else [thing]
+        for function in filter(inspect.isroutine, members):
+            assert str(inspect.signature(getattr(function, "__func__", function))).startswith("(")

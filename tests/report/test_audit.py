@@ -127,6 +127,7 @@ class Page(HTMLParser):
 
 @pytest.mark.parametrize("multi_label", [False, True])
 @pytest.mark.parametrize("labels", [2, 300])
+@pytest.mark.slow
 def test_pages_keep_texts_as_text_and_stay_small(cli, tmp_path, labels, multi_label):
     markup = '"><img src=x onerror=alert(1)><script>'
     data = [

@@ -45,6 +45,7 @@ def test_classes_keep_their_type_and_order(classes):
     assert model.score(np.array(X), y) == 1
 
 
+@pytest.mark.slow
 def test_model_selection_and_storage(tmp_path):
     assert cross_val_score(TextClassifier(), X, Y, cv=3).mean() > 0.7
     pipeline = make_pipeline(FunctionTransformer(list), TextClassifier())

@@ -52,7 +52,7 @@ class Store:
 @pytest.fixture(scope="session")
 def endpoint():
     if not (address := os.environ.get("LEXPACK_TEST_S3")):
-        pytest.skip("no S3 server; run make test-s3")
+        pytest.skip("no S3 server; run make test-all")
     return address
 
 

@@ -38,7 +38,7 @@ class ColumnIds(NamedTuple):
     token_offsets: Array | None = None
 
     @classmethod
-    def of(cls, array: pa.Array, column: Column) -> "ColumnIds":
+    def of(cls, array: pa.Array, column: Column) -> ColumnIds:
         if column.is_scalar:
             return cls(numbers(array))
         if column.kind != "characters":

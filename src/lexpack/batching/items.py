@@ -13,8 +13,8 @@ from lexpack.errors import InputError
 from lexpack.runtime.buffers import Array, narrowest, offsets_from
 from lexpack.schema import Column
 
-Item = dict[str, Any]
-Reader = Callable[[int], Any]
+type Item = dict[str, Any]
+type Reader = Callable[[int], Any]
 
 _INT64 = np.dtype(np.int64)
 

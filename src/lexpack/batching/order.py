@@ -77,7 +77,7 @@ class Epoch:
         """Return the rows of these batches end to end, as int64, and the bounds between them."""
         groups = self.groups[batches]
         firsts, lasts = self.bounds[groups], self.bounds[groups + 1]
-        parts = map(self.rows.__getitem__, map(slice, firsts.tolist(), lasts.tolist()))
+        parts = map(self.rows.__getitem__, map(slice, firsts.tolist(), lasts.tolist(), strict=True))
         return np.concatenate(list(parts), dtype=np.int64), offsets_from(lasts - firsts).tolist()
 
 

@@ -32,10 +32,10 @@ _INT64 = np.dtype(np.int64)
 # How many halves of a truncated text come from its start.
 _HALVES = {"head": 2, "tail": 0, "both": 1}
 
-Batch = dict[str, Any]
+type Batch = dict[str, Any]
 # Each batch being made, with where its rows begin and end among those found. One stage for each
 # column adds its arrays; the stages are generators, so what is the same for all is worked out once.
-_Stream = Iterator[tuple[Batch, int, int]]
+type _Stream = Iterator[tuple[Batch, int, int]]
 
 
 class PadOptions(TypedDict, total=False):

@@ -31,12 +31,12 @@ class Bags:
     offsets: Array
 
     @classmethod
-    def empty(cls, documents: int = 0) -> "Bags":
+    def empty(cls, documents: int = 0) -> Bags:
         """Return documents without words."""
         return cls(np.zeros(0, np.int32), np.zeros(0, np.uint8), np.zeros(documents + 1, np.int64))
 
     @classmethod
-    def join(cls, blocks: Sequence["Bags"]) -> "Bags":
+    def join(cls, blocks: Sequence[Bags]) -> Bags:
         """Copy the documents of several blocks into one."""
         blocks = [cls.empty(), *blocks]
         return cls(
@@ -46,14 +46,14 @@ class Bags:
         )
 
     @classmethod
-    def from_dense(cls, matrix: Array) -> "Bags":
+    def from_dense(cls, matrix: Array) -> Bags:
         """Return the cells of a two-dimensional array that are not zero."""
         filled = matrix != 0
         ids = np.nonzero(filled)[1].astype(np.int32)
         return cls(ids, matrix[filled], offsets_from(np.count_nonzero(filled, axis=1)))
 
     @classmethod
-    def counted(cls, ids: Array, offsets: Array) -> "Bags":
+    def counted(cls, ids: Array, offsets: Array) -> Bags:
         """Count each row's ids but -1: [3, -1, 0, 3] gives the ids [0, 3] and weights [1, 2]."""
         matrix = (
             cls(ids, np.ones(len(ids), np.int32), offsets).where(ids >= 0).to_csr(MAX_DIM, "i4")
@@ -68,7 +68,7 @@ class Bags:
     def __len__(self) -> int:
         return len(self.offsets) - 1
 
-    def __getitem__(self, rows: slice | Array) -> "Bags":
+    def __getitem__(self, rows: slice | Array) -> Bags:
         """View the documents from a slice's start to its stop, or copy those in an array."""
         entries: slice | Array
         if isinstance(rows, slice):
@@ -79,7 +79,7 @@ class Bags:
             entries, offsets = joined_ranges(starts, stops), offsets_from(stops - starts)
         return Bags(self.ids[entries], self.weights[entries], offsets)
 
-    def where(self, kept: Array) -> "Bags":
+    def where(self, kept: Array) -> Bags:
         """Return the same documents with only the entries of a mask."""
         if kept.all():
             return self
@@ -95,7 +95,7 @@ class Bags:
         for start, stop in pairwise(self.offsets.tolist()):
             yield list(zip(ids[start:stop], weights[start:stop], strict=True))
 
-    def to_csr(self, dim: int, dtype: DTypeLike) -> "csr_array[Any, tuple[int, int]]":
+    def to_csr(self, dim: int, dtype: DTypeLike) -> csr_array[Any, tuple[int, int]]:
         """Return a matrix that may share this block's memory."""
         from scipy.sparse import csr_array
 
@@ -104,7 +104,7 @@ class Bags:
         weights = self.weights.astype(dtype, copy=False)
         return csr_array((weights, self.ids, offsets), shape=(len(self), dim))
 
-    def in_order(self) -> "Bags":
+    def in_order(self) -> Bags:
         """Return these documents with ids ascending, repeated ids added up, and no zero weight."""
         ascends = np.ones(len(self.ids) + 1, bool)
         np.less(self.ids[:-1], self.ids[1:], out=ascends[1:-1])

@@ -1,5 +1,7 @@
 """`BowCorpus`: documents as `(id, weight)` pairs, a sparse matrix or a dense one."""
 
+from __future__ import annotations  # `inspect.signature` would look for names that are not loaded.
+
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, overload
@@ -24,9 +26,9 @@ from lexpack.vocab.lexicon import Lexicon
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
-Document = list[tuple[int, Any]]
-Several = slice | Sequence[int] | Array
-WordsLike = Mapping[Any, Any] | Iterable[str]
+type Document = list[tuple[int, Any]]
+type Several = slice | Sequence[int] | Array
+type WordsLike = Mapping[Any, Any] | Iterable[str]
 
 
 class BowCorpus(Sequence[Document]):
@@ -52,7 +54,7 @@ class BowCorpus(Sequence[Document]):
     @classmethod
     def from_documents(
         cls, documents: Any, *, dim: int | None = None, id2word: WordsLike | None = None
-    ) -> "BowCorpus":
+    ) -> BowCorpus:
         """Take any iterable of documents, or a SciPy or NumPy matrix, without storing it.
 
         A generator is read once. Weights keep their exact values; those of a repeated id are added.
@@ -90,7 +92,7 @@ class BowCorpus(Sequence[Document]):
         markers: Iterable[int] = (),
         *,
         extended: bool = False,
-    ) -> "BowCorpus":
+    ) -> BowCorpus:
         """Count rows of token ids as `Corpus.bow` does, without padding, unknown and `markers`.
 
         The other tokens are numbered from 0 in the order of `lexicon`, whether or not they occur.
@@ -123,7 +125,7 @@ class BowCorpus(Sequence[Document]):
         dense: bool = False,
         overwrite: bool = False,
         id2word: WordsLike | None = None,
-    ) -> "BowCorpus":
+    ) -> BowCorpus:
         """Store documents in the folder `path`, whole or not at all, and open them.
 
         `documents`, `dim` and `id2word` are as in `from_documents`. Each shard but the last has
@@ -138,7 +140,7 @@ class BowCorpus(Sequence[Document]):
         return cls(rows, rows.dim)
 
     @classmethod
-    def load(cls, path: StrPath) -> "BowCorpus":
+    def load(cls, path: StrPath) -> BowCorpus:
         """Open a stored matrix without reading its rows."""
         rows = Matrix.open(Stored.open(local_path(path), KIND))
         return cls(rows, rows.dim)
@@ -190,7 +192,7 @@ class BowCorpus(Sequence[Document]):
         """The word of each id, for gensim's `id2word=` and `dictionary=`."""
         return Words(self.matrix, self.dim, self.lexicon)
 
-    def sparse(self, rows: int | Several | None = None) -> "csr_array[Any, tuple[int, int]]":
+    def sparse(self, rows: int | Several | None = None) -> csr_array[Any, tuple[int, int]]:
         """Return the chosen documents, or all, as a CSR array with sorted indices.
 
         It always has two dimensions, as scikit-learn expects: an integer gives one row.
@@ -265,7 +267,7 @@ class BowCorpus(Sequence[Document]):
             empty_documents=empty_documents,
         )
 
-    def reshard(self, rows: int) -> "BowCorpus":
+    def reshard(self, rows: int) -> BowCorpus:
         """Regroup a stored matrix into shards of `rows` rows, and return this corpus.
 
         The old shards stay until the new are in place, so a crash leaves one whole version, and

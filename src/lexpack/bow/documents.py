@@ -76,7 +76,7 @@ def _from_pairs(pairs: list[Any], lengths: list[int], first: int) -> Bags:
         flat = list(chain.from_iterable(pairs))
         ids, weights = np.array(flat[::2]), np.array(flat[1::2])
         is_plain = set(map(len, pairs)) == {2} and _are_numbers(ids) and _are_numbers(weights)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         is_plain = False
     # Among floats, NumPy would round a huge whole number without a word.
     if not is_plain or np.abs(weights).max() >= np.float64(WHOLE_LIMIT):

@@ -52,11 +52,11 @@ class Entries(NamedTuple):
     weights: Array
 
     @classmethod
-    def join(cls, parts: Iterable["Entries"]) -> "Entries":
+    def join(cls, parts: Iterable[Entries]) -> Entries:
         none = cls(np.zeros(0, np.int32), np.zeros(0, np.int32), np.zeros(0, np.uint8))
         return cls(*map(np.concatenate, zip(none, *parts, strict=True)))
 
-    def at(self, places: slice | Array) -> "Entries":
+    def at(self, places: slice | Array) -> Entries:
         return Entries(*(values[places] for values in self))
 
     def block(self, start: int, stop: int) -> Bags:
@@ -156,7 +156,7 @@ def _parse(lines: BowFile, header: Header, chunk: Lines) -> Entries:
 def _reals(strings: pa.Array) -> Array | None:
     try:
         reals = numbers(strings.cast(pa.float64()))
-    except (pa.ArrowInvalid, UnicodeError):
+    except pa.ArrowInvalid, UnicodeError:
         return None
     return reals if np.isfinite(reals).all() else None
 

@@ -24,7 +24,7 @@ from lexpack.runtime.threads import in_parallel
 from lexpack.storage.lines import MAX_ROW_BYTES, PART_BYTES, Lines
 from lexpack.vocab.lexicon import checked_strings, refuse_bare_string
 
-LineSplitter = Callable[[str], Iterable[str]]
+type LineSplitter = Callable[[str], Iterable[str]]
 _TOO_LONG = MAX_ROW_BYTES + 1
 _SEPARATORS = 1 << SPACE | 1 << TAB | 1 << RETURN | 1 << NEWLINE
 

@@ -41,14 +41,14 @@ class Matrix:
         self._views: dict[int, Bags | Array] = {}
 
     @classmethod
-    def of(cls, blocks: Iterable[Bags]) -> "Matrix":
+    def of(cls, blocks: Iterable[Bags]) -> Matrix:
         """Keep the first 64 MB of blocks in memory, and map the rest from a temporary file."""
         kept, stream, size = list[Bags](), filter(len, blocks), 0
         for block in stream:
             if (size := size + sum(each.nbytes for each in block.arrays)) > MEMORY_BYTES:
                 spilled = (array for each in chain([block], stream) for array in each.arrays)
                 arrays = Spill(spilled).arrays()
-                kept += map(Bags, arrays[::3], arrays[1::3], arrays[2::3])
+                kept += map(Bags, arrays[::3], arrays[1::3], arrays[2::3], strict=True)
             else:
                 kept.append(block)
         held = np.result_type(np.uint8, *{each.weights.dtype for each in kept if len(each.ids)})
@@ -56,7 +56,7 @@ class Matrix:
         return cls(Shards(_schema(MAX_DIM, held, False), batches), held)
 
     @classmethod
-    def open(cls, stored: Stored) -> "Matrix":
+    def open(cls, stored: Stored) -> Matrix:
         """Wrap a stored version. No shard is read."""
         with stored.interpreting():
             content = stored.content

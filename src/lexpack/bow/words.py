@@ -87,7 +87,7 @@ class Words(Mapping[int, str]):
         Vocabulary({"tokens": words}).save(path, "gensim")
 
     @property
-    def id2token(self) -> "Words":
+    def id2token(self) -> Words:
         return self
 
     @cached_property
@@ -187,5 +187,5 @@ def _text(word: object) -> str:
     try:
         # gensim's UciCorpus holds its words as bytes.
         return (word if isinstance(word, bytes) else str.encode(word)).decode()  # type: ignore[arg-type]
-    except (TypeError, UnicodeError):
+    except TypeError, UnicodeError:
         raise InputError(f"The word {quote(word)} is not text; give each as a str.") from None

@@ -99,7 +99,7 @@ def show(
             print("\t".join([*label, *(_words(value, " ") for value in row.values())]))
 
 
-def _decoded(corpus: "Corpus", index: int) -> dict[str, Any]:
+def _decoded(corpus: Corpus, index: int) -> dict[str, Any]:
     item, row = corpus[index], dict[str, Any]()
     for column in corpus.columns:
         key = _KEYS.get(column.name) or column.name.replace("input_ids", "tokens")

@@ -13,7 +13,7 @@ from lexpack.errors import InputError, LexpackError
 from lexpack.options import Option, declared
 from lexpack.storage.paths import Location, located
 
-Command = Callable[..., None]
+type Command = Callable[..., None]
 
 
 def with_options(*groups: type, without: Collection[str] = ()) -> Callable[[Command], Command]:

@@ -88,7 +88,7 @@ def _shown(value: Any) -> str:
 
 
 def _lines(
-    classifier: "lexpack.Classifier", texts: Any, top_k: int | None, least: float | None
+    classifier: lexpack.Classifier, texts: Any, top_k: int | None, least: float | None
 ) -> Iterator[str]:
     shown = cache(_shown)
     if not (top_k or least or classifier.multi_label):

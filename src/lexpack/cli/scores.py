@@ -85,7 +85,7 @@ def evaluate(
     )
 
 
-def _print_confusions(result: "Evaluation") -> None:
+def _print_confusions(result: Evaluation) -> None:
     labels = list(map(str, result.labels))
     if result.outcomes is None:
         return
@@ -139,7 +139,7 @@ def audit(
         _print_rows(result.suspects)
 
 
-def _print_rows(suspects: "pa.Table") -> None:
+def _print_rows(suspects: pa.Table) -> None:
     from lexpack.report.tables import joined_labels
 
     for row in suspects.slice(0, _SHOWN_ROWS).to_pylist():
@@ -164,7 +164,7 @@ def _check_outputs(data: list[str], table: Path | None, page: Path | None, overw
         check_table_path(table, overwrite=overwrite)
 
 
-def _write_rows(rows: "pa.Table", path: Path, overwrite: bool) -> None:
+def _write_rows(rows: pa.Table, path: Path, overwrite: bool) -> None:
     from lexpack.storage.tables import write_table
 
     write_table([rows], path, overwrite=overwrite)

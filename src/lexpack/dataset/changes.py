@@ -22,7 +22,7 @@ from lexpack.storage.paths import Location
 _PART_BYTES = 2**22
 _MOST_NAMED_FILES = 256
 
-_Part = tuple[str, Location, int]
+type _Part = tuple[str, Location, int]
 
 
 def fingerprints(source: Source, workers: Workers) -> dict[str, Any] | None:

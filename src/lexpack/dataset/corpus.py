@@ -1,5 +1,7 @@
 """One split of a dataset: its rows, one at a time, in blocks or in batches."""
 
+from __future__ import annotations  # `inspect.signature` would look for names that are not loaded.
+
 import operator
 import pickle
 from bisect import bisect_right
@@ -51,8 +53,8 @@ class Corpus(Sequence[Item]):
         name: str,
         shards: Shards,
         columns: tuple[Column, ...],
-        vocab: "Vocabulary",
-        encoder: "Callable[[], Encoder]",
+        vocab: Vocabulary,
+        encoder: Callable[[], Encoder],
     ) -> None:
         self.name = name
         self.shards = shards
@@ -67,7 +69,7 @@ class Corpus(Sequence[Item]):
         self._readers: dict[int, list[tuple[str, Reader]]] = {}
 
     @property
-    def encoder(self) -> "Encoder":
+    def encoder(self) -> Encoder:
         """What gives new texts the same ids."""
         return self._encoder()
 
@@ -94,9 +96,9 @@ class Corpus(Sequence[Item]):
     def __getitem__(self, index: SupportsIndex) -> Item: ...
 
     @overload
-    def __getitem__(self, index: slice) -> "Corpus": ...
+    def __getitem__(self, index: slice) -> Corpus: ...
 
-    def __getitem__(self, index: SupportsIndex | slice) -> "Item | Corpus":
+    def __getitem__(self, index: SupportsIndex | slice) -> Item | Corpus:
         if isinstance(index, slice):
             return self.take(np.arange(*index.indices(len(self))))
         row, size = operator.index(index), self._starts[-1]
@@ -121,7 +123,7 @@ class Corpus(Sequence[Item]):
         encoder = self._encoder
         try:
             pickle.dumps(encoder)
-        except (AttributeError, TypeError, pickle.PicklingError):
+        except AttributeError, TypeError, pickle.PicklingError:
             encoder = _lost_encoder  # Workers need the rows, not the lambda that tokenized them.
         return Corpus, (self.name, self.shards, self.columns, self.vocab, encoder)
 
@@ -149,7 +151,7 @@ class Corpus(Sequence[Item]):
         ]
         return np.concatenate([np.zeros(0, np.int64), *parts])
 
-    def take(self, rows: ArrayLike) -> "Corpus":
+    def take(self, rows: ArrayLike) -> Corpus:
         """Copy rows, given by position or by a boolean mask, into a corpus in memory."""
         chosen, size = np.asarray(rows), len(self)
         if chosen.dtype == bool and chosen.shape == (size,):
@@ -166,7 +168,7 @@ class Corpus(Sequence[Item]):
         corpus.originals = self.originals and self.originals.take(chosen)
         return corpus
 
-    def tags_as_labels(self) -> "Corpus":
+    def tags_as_labels(self) -> Corpus:
         """Return these rows with `tags` called `labels`, as token-classification models expect.
 
         Any other `labels` are left out. No ids are copied.
@@ -261,7 +263,7 @@ class Corpus(Sequence[Item]):
         )
         return Batches(self, order, options, seed=seed, rank=rank, world_size=world_size)
 
-    def bow(self, column: str = "input_ids") -> "lexpack.BowCorpus":
+    def bow(self, column: str = "input_ids") -> lexpack.BowCorpus:
         """Count each row's tokens. Padding and unknown tokens are left out."""
         check_choice(
             "column", column, [each.name for each in self.columns if each.kind == "tokens"]

@@ -1,5 +1,7 @@
 """A dataset: its splits, its vocabulary and its encoder."""
 
+from __future__ import annotations  # `inspect.signature` would look for names that are not loaded.
+
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any, get_args
@@ -27,10 +29,10 @@ _FOLLOWERS = ("characters", "tags", "pair")
 class _EncoderOf:
     """Gives an encoder, opening a stored one when first asked: that may need an extra."""
 
-    def __init__(self, source: "Encoder | Stored") -> None:
+    def __init__(self, source: Encoder | Stored) -> None:
         self._source = source
 
-    def __call__(self) -> "Encoder":
+    def __call__(self) -> Encoder:
         if isinstance(self._source, Stored):
             from lexpack.dataset.encoder import Encoder
 
@@ -58,7 +60,7 @@ class Dataset(Mapping[str, Corpus]):
         splits: Mapping[str, Shards],
         columns: tuple[Column, ...],
         vocab: Vocabulary,
-        encoder: "Encoder | Stored",
+        encoder: Encoder | Stored,
         settings: Mapping[str, Any],
         reading: Mapping[str, Any],
         sources: Mapping[str, Any] | None,
@@ -77,7 +79,7 @@ class Dataset(Mapping[str, Corpus]):
         self.vocab = with_rows(vocab, counted or self._splits)
 
     @classmethod
-    def open(cls, stored: Stored, encoder: "Encoder | None" = None) -> "Dataset":
+    def open(cls, stored: Stored, encoder: Encoder | None = None) -> Dataset:
         """Wrap a stored version. No shard is read."""
         with stored.interpreting():
             columns = tuple(
@@ -101,7 +103,7 @@ class Dataset(Mapping[str, Corpus]):
             return cls(splits, columns, vocab, encoder or stored, settings, reading, sources)
 
     @property
-    def encoder(self) -> "Encoder":
+    def encoder(self) -> Encoder:
         """What gives new texts the same ids."""
         return self._encoder()
 
@@ -114,7 +116,7 @@ class Dataset(Mapping[str, Corpus]):
     def _stored(self) -> Stored | None:
         return next(iter(self.values())).shards.stored
 
-    def bow(self, texts: Iterable[str]) -> "lexpack.BowCorpus":
+    def bow(self, texts: Iterable[str]) -> lexpack.BowCorpus:
         """Return new texts as bags of words, with the ids that `Corpus.bow` uses."""
         column = self.encoder.columns[0]
         lexicon = self.vocab[column.namespace]
@@ -141,7 +143,7 @@ class Dataset(Mapping[str, Corpus]):
         return f"<Dataset {f'at {self.path}' if self.path else 'in memory'}; {rows}>"
 
 
-def load(path: StrPath, *, tokenizer: "Function | Mapping[str, Function] | None" = None) -> Dataset:
+def load(path: StrPath, *, tokenizer: Function | Mapping[str, Function] | None = None) -> Dataset:
     """Open a built dataset. It maps the files and reads no rows, so size costs nothing.
 
     The folder may have been moved, and may be read-only. What is opened stays whole and readable

@@ -39,7 +39,7 @@ from lexpack.storage.manifest import FileEntry, Stored, json_checksum
 from lexpack.vocab.stored import StoredLexicons, write_vocabulary
 from lexpack.vocab.vocabulary import Vocabulary
 
-Texts = Iterable[str] | Iterable[Sequence[str]]
+type Texts = Iterable[str] | Iterable[Sequence[str]]
 
 
 class Encoder:
@@ -78,7 +78,7 @@ class Encoder:
     @classmethod
     def read(
         cls, stored: Stored, tokenizer: Function | Mapping[str, Function] | None = None
-    ) -> "Encoder":
+    ) -> Encoder:
         """Open the encoder of a stored dataset or model. `tokenizer` is checked at once."""
         fields, samples = read_fields(stored, tokenizer)
         with stored.interpreting():
@@ -146,7 +146,7 @@ class Encoder:
         """Return the token of each of `ids(text)`."""
         return self.vocab[self.columns[0].namespace].decode(self.ids(text))
 
-    def encode(self, texts: "Texts | pa.Array") -> Ragged:
+    def encode(self, texts: Texts | pa.Array) -> Ragged:
         """Return the unpadded uint32 ids of many texts in the first text field, and row offsets."""
         tokenizer, strings = self.tokenizer, self.checked(texts)
         if isinstance(tokenizer, Pretrained):
@@ -155,7 +155,7 @@ class Encoder:
         table, head, tail = self._numberers["input_ids"](types)
         return translate(Ragged(ids, offsets), table, np.uint32, head, tail)
 
-    def checked(self, texts: "Texts | pa.Array", *, nulls_are_empty: bool = False) -> pa.Array:
+    def checked(self, texts: Texts | pa.Array, *, nulls_are_empty: bool = False) -> pa.Array:
         """Return what a user gave for the first text field as an Arrow array, or refuse it."""
         return _strings_for(self.text, texts, nulls_are_empty)
 
@@ -222,7 +222,7 @@ def _ones(width: int) -> Array:
     return np.ones((1, width), np.int64)
 
 
-def _strings_for(field: Text, texts: "Texts | pa.Array", nulls_are_empty: bool = False) -> pa.Array:
+def _strings_for(field: Text, texts: Texts | pa.Array, nulls_are_empty: bool = False) -> pa.Array:
     if field.pair is None:
         return as_arrow(texts, nulls_are_empty=nulls_are_empty)
     if isinstance(texts, pa.Array) and is_pairs(texts):
@@ -241,7 +241,7 @@ def _strings_for(field: Text, texts: "Texts | pa.Array", nulls_are_empty: bool =
     return pairs_of(*(as_arrow(each, nulls_are_empty=nulls_are_empty) for each in sides))
 
 
-def as_arrow(texts: "Texts | pa.Array", *, nulls_are_empty: bool = False) -> pa.Array:
+def as_arrow(texts: Texts | pa.Array, *, nulls_are_empty: bool = False) -> pa.Array:
     """Return valid strings, or lists of them, as an Arrow array."""
     if isinstance(texts, str | bytes) or not isinstance(texts, Iterable):
         raise InputError(f"Give a list of texts, not {quote(texts)}. For one text, pass [text].")

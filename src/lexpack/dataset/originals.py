@@ -46,7 +46,7 @@ class Originals:
     origin: Origin
 
     @classmethod
-    def join(cls, blocks: Sequence["Originals"]) -> Self:
+    def join(cls, blocks: Sequence[Originals]) -> Self:
         starts = offsets_from(np.array([len(each.texts) for each in blocks], np.int64))
         origin = _Joined([each.origin for each in blocks], starts)
         for block in blocks:  # Count the lines above each block now, before the file can change.
@@ -54,7 +54,7 @@ class Originals:
                 block.origin.locate(0)
         return cls(joined_texts([each.texts for each in blocks]), origin)
 
-    def take(self, rows: Array) -> "Originals":
+    def take(self, rows: Array) -> Originals:
         return Originals(self.texts.take(number_array(rows)), Kept(self.origin, rows))
 
     def place(self, row: int) -> tuple[str, int | None]:

@@ -26,7 +26,7 @@ _MOST_BLOCKS_A_JOB = 32
 # Unpacking is a few times as fast as scanning, so more workers than this would wait for the caller.
 _WORKERS_THAT_ONE_READER_FEEDS = 8
 
-ShardsBySplit = dict[str, tuple[tuple[Column, ...], list[Any]]]
+type ShardsBySplit = dict[str, tuple[tuple[Column, ...], list[Any]]]
 """Each split's columns and shards. A shard is a file's entry or, in memory, a record batch."""
 
 

@@ -93,7 +93,7 @@ class Scanned(NamedTuple):
     texts: pa.Array | None
     held_columns: Mapping[str, _HeldCounts]
 
-    def with_all_columns(self) -> "Scanned":
+    def with_all_columns(self) -> Scanned:
         """Read the counts that wait in a folder. It can be called only once."""
         taken = {name: each.take() for name, each in self.held_columns.items()}
         return self._replace(columns=self.columns | taken, held_columns={})
@@ -209,7 +209,7 @@ class ShardJob:
     folder: Location | None
 
 
-def make_shard(job: ShardJob) -> "FileEntry | pa.RecordBatch":
+def make_shard(job: ShardJob) -> FileEntry | pa.RecordBatch:
     """Give blocks their final ids, and write them into the job's folder or return them."""
     parts = []
     for held, numberings in job.blocks:

@@ -4,16 +4,13 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 from lexpack.errors import InputError, quote
 from lexpack.runtime.threads import cores, map_ordered, threads
 from lexpack.storage.credentials import WithCredentials
 from lexpack.storage.paths import Location
 from lexpack.storage.urls import Url
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 # A thread's block is small, to bound memory. Another process's must outweigh sending a task.
 THREAD_BLOCK_BYTES = 2**21
@@ -52,7 +49,9 @@ class Workers:
         largest = most * _LARGE_BLOCK_FACTOR if self.share_memory else most
         return max(total // (8 * (total // (8 * largest) + 1)) + 1, most // 8)
 
-    def map(self, task: Callable[[T], R], jobs: Iterable[T]) -> AbstractContextManager[Iterator[R]]:
+    def map[T, R](
+        self, task: Callable[[T], R], jobs: Iterable[T]
+    ) -> AbstractContextManager[Iterator[R]]:
         """Give the results in order. No task is still running when the block is left."""
         cluster = () if self.client is None else (self._cluster_queue, self._stop_on_cluster)
         task = WithCredentials(task, self.tickets) if self.tickets else task

@@ -12,7 +12,7 @@ from typing import Any
 from lexpack.encoding.subwords.steps import model_ids
 from lexpack.errors import InputError
 
-Json = dict[str, Any]
+type Json = dict[str, Any]
 
 _CONFIG, _SETTINGS = "config.json", "tokenizer_config.json"
 _SPECIALS, _ADDED = "special_tokens_map.json", "added_tokens.json"

@@ -17,7 +17,7 @@ from lexpack.schema import Column
 from lexpack.sources.source import Request, RequestKind
 from lexpack.vocab.lexicon import Lexicon, checked_strings
 
-TokenizerLike = str | Function | Tokenizer | Pretrained
+type TokenizerLike = str | Function | Tokenizer | Pretrained
 
 _MOST_TOKENS = 2**31
 
@@ -103,7 +103,7 @@ class Text:
                 raise InputError(f"The vocabulary lacks the start or end token {quote(token)}.")
         return tuple(lexicon[t] for t in self.start), tuple(lexicon[t] for t in self.end)
 
-    def changed(self, **settings: Any) -> "Text":
+    def changed(self, **settings: Any) -> Text:
         """Return this field with other columns or `by_word`, and the same loaded tokenizer."""
         other = copy(self)
         vars(other).pop("template", None)
@@ -169,7 +169,7 @@ class Tags(Target):
     kind: ClassVar[RequestKind] = "tags"
 
 
-Field = Text | Target
+type Field = Text | Target
 
 
 def requests_for(name: str, field: Field) -> list[Request]:

@@ -10,7 +10,7 @@ from lexpack.encoding.definitions import SETTINGS_FILES, definition_of
 from lexpack.errors import InputError, quote, require
 from lexpack.storage.paths import local_path
 
-_Fetch = Callable[[str], Path | None]
+type _Fetch = Callable[[str], Path | None]
 
 
 def find_definition(name: str) -> bytes:

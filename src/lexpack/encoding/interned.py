@@ -14,7 +14,7 @@ from lexpack.runtime.spans import COPY_SPARE, copy_span, copy_spans
 from lexpack.sources.values import is_list
 
 # The final id of each type or, where a type can become several, its list of ids.
-IdMap = Array | Ragged
+type IdMap = Array | Ragged
 
 
 class Interned(NamedTuple):

@@ -16,7 +16,7 @@ from lexpack.storage.paths import local_path
 from lexpack.vocab.lexicon import checked_strings
 from lexpack.vocab.rules import read_lines
 
-Cut = Callable[[str], list[str]]
+type Cut = Callable[[str], list[str]]
 
 # A word, then perhaps its frequency, then perhaps its part of speech.
 _ENTRY = re.compile(r"(\S+)(?:\s+([0-9]{1,12}))?(?:\s+(?:[a-z][a-z_-]*|[A-Z][A-Z_-]*))?")

@@ -27,7 +27,7 @@ _LONGEST = 2**15
 _MARGIN = bytes(WINDOW)
 _INT64 = np.dtype(np.int64)
 
-Single = Callable[[Any], Array | None]
+type Single = Callable[[Any], Array | None]
 
 
 def single_encoder(field: Text, numberer: Numberer | None) -> Single:
@@ -60,7 +60,7 @@ def single_encoder(field: Text, numberer: Numberer | None) -> Single:
     def encode_text(text: Any) -> Array | None:
         try:
             data = utf8(text)
-        except (TypeError, UnicodeError):
+        except TypeError, UnicodeError:
             return None
         if len(data) > _LONGEST:
             return None

@@ -23,7 +23,7 @@ class Template(NamedTuple):
     def markers(self) -> tuple[int, ...]:
         return self.head + self.middle + self.tail
 
-    def around(self, start: tuple[int, ...], end: tuple[int, ...]) -> "Template":
+    def around(self, start: tuple[int, ...], end: tuple[int, ...]) -> Template:
         """Add ids before the first text and after the last, of those texts' token types."""
         types = list(self.types)
         if types:

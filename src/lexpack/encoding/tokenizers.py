@@ -18,7 +18,7 @@ from lexpack.runtime.buffers import token_lists
 from lexpack.sources.values import is_list
 from lexpack.vocab.lexicon import checked_strings
 
-Function = Callable[[str], Iterable[str]]
+type Function = Callable[[str], Iterable[str]]
 
 RULE_TOKENIZERS = ("basic", "char", "word")
 CALLABLE = "callable"
@@ -96,7 +96,7 @@ def checked_lists(rows: Sequence[Sequence[str]]) -> pa.Array:
     """Copy users' lists of tokens into Arrow, and name any token that is not text."""
     try:
         return token_lists(rows)
-    except (TypeError, UnicodeError):
+    except TypeError, UnicodeError:
         checked_strings(list(chain.from_iterable(rows)))
         raise
 

@@ -42,7 +42,7 @@ def checked_options(name: str, given: Mapping[str, Any]) -> ModelOptions:
     return cast(ModelOptions, checked(ModelOptions, options))
 
 
-def export_model(predictor: "Predictor", folder: Path) -> None:
+def export_model(predictor: Predictor, folder: Path) -> None:
     """Write a model for Hugging Face's libraries, if it is of the kind that they can run."""
     if (name := predictor.summary["model"]) != "bert":
         raise InputError(

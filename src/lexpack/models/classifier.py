@@ -69,7 +69,7 @@ class Classifier:
         *,
         model: str = "fasttext",
         balanced: bool = False,
-        teacher: "Classifier | StrPath | None" = None,
+        teacher: Classifier | StrPath | None = None,
         unlabelled: Any = None,
         seed: int = 0,
         overwrite: bool = False,
@@ -186,7 +186,7 @@ class Classifier:
         min_probability: float | None = None,
         overwrite: bool = False,
         **options: Unpack[LayoutOptions],
-    ) -> "pa.Table | None":
+    ) -> pa.Table | None:
         """Answer each row of a table: its own columns, then `prediction` and `probability`.
 
         Args:

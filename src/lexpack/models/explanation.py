@@ -10,7 +10,7 @@ from lexpack.encoding.tokenizers import Tokenizer
 from lexpack.runtime.buffers import Array, string_bytes, strings_of
 from lexpack.runtime.folding import fold
 
-Span = tuple[int, int]
+type Span = tuple[int, int]
 
 _MOST_TRIALS = 64
 _REACH = 1000  # How many bytes may lie between two tokens.

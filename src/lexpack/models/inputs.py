@@ -41,19 +41,19 @@ class Inputs:
     def __init__(
         self,
         encoder: Encoder,
-        texts: "pa.Array | bytes | None",
+        texts: pa.Array | bytes | None,
         ids: Ragged | None = None,
         firsts: Array | None = None,
     ) -> None:
         self._encoder, self._texts, self._ids, self._firsts = encoder, texts, ids, firsts
 
     @classmethod
-    def of(cls, texts: "Texts | pa.Array", encoder: Encoder) -> Self:
+    def of(cls, texts: Texts | pa.Array, encoder: Encoder) -> Self:
         """Check what a user gave."""
         if type(texts) is list and len(texts) == 1 and encoder.text.pair is None:
             try:
                 return cls(encoder, str.encode(texts[0]))
-            except (TypeError, UnicodeError):
+            except TypeError, UnicodeError:
                 pass  # The encoder takes a list of tokens, and explains anything else.
         return cls(encoder, encoder.checked(texts, nulls_are_empty=True))
 
@@ -76,7 +76,7 @@ class Inputs:
             return len(self.ids().offsets) - 1
         return 1 if isinstance(self._texts, bytes) else len(self._texts)
 
-    def blocks(self, rows: int) -> Iterator["Inputs"]:
+    def blocks(self, rows: int) -> Iterator[Inputs]:
         """Yield the texts in blocks of at most so many, and none that is empty."""
         if 0 < len(self) <= rows:
             yield self
@@ -105,7 +105,7 @@ class Inputs:
             return sequences(self._encoder.text, self._texts, np.uint32)
         return self.ids(), self._firsts
 
-    def parts(self) -> dict[str, "Inputs"]:
+    def parts(self) -> dict[str, Inputs]:
         """Return these as `text` or, if they are pairs, the two sides as `text` and `pair`."""
         if self._encoder.text.pair is None:
             return {"text": self}

@@ -12,7 +12,7 @@ from lexpack.models.answers import Answers
 from lexpack.models.explanation import Explanation
 from lexpack.runtime.buffers import Array
 
-Explain = Callable[[Any, Any], Explanation]
+type Explain = Callable[[Any, Any], Explanation]
 
 _WIDEST_JSON_MATRIX = 1000
 

@@ -58,10 +58,10 @@ class Targets(NamedTuple):
         return cls(rows, labels, table[rows, labels])
 
     @classmethod
-    def joined(cls, parts: Iterable["Targets"]) -> Self:
+    def joined(cls, parts: Iterable[Targets]) -> Self:
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
-    def followed_by(self, other: "Targets", start: int) -> "Targets":
+    def followed_by(self, other: Targets, start: int) -> Targets:
         """Append other targets, whose rows are numbered from `start`."""
         return Targets.joined([self, other._replace(rows=other.rows + start)])
 
@@ -132,7 +132,7 @@ class Trial(NamedTuple):
     split: str
 
 
-Validate = Callable[[list[Array], Targets | None], Array]
+type Validate = Callable[[list[Array], Targets | None], Array]
 """Takes folds of rows, and labels to learn in place of the task's. Returns the probabilities of the
 folds' rows, end to end, each from a fit without its fold."""
 

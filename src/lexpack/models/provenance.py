@@ -16,7 +16,7 @@ from lexpack.models.model import Lessons
 from lexpack.runtime.buffers import Array
 from lexpack.sources.reading import Reading, for_table
 
-Splits = Mapping[str, Corpus]
+type Splits = Mapping[str, Corpus]
 
 MOST_SEEN_UNWARNED = 0.25
 

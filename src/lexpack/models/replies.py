@@ -5,7 +5,7 @@ from typing import Any
 
 from lexpack.models.classifier import Classifier
 
-Reply = dict[str, Any]
+type Reply = dict[str, Any]
 
 
 def replies(model: Classifier, texts: Any, top_k: int | None, least: float = 0) -> list[Reply]:

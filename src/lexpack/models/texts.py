@@ -37,7 +37,7 @@ def open_texts(
     source: Any,
     encoder: Encoder,
     options: Mapping[str, Any],
-    keep: "Keep" = (),
+    keep: Keep = (),
     *,
     by_split: bool = False,
 ) -> TextSource:
@@ -77,7 +77,7 @@ def open_texts(
 class _Lines:
     """One text a line, from a file or a stream. Lines are given as soon as they have arrived."""
 
-    def __init__(self, source: Any, options: Mapping[str, Any], keep: "Keep") -> None:
+    def __init__(self, source: Any, options: Mapping[str, Any], keep: Keep) -> None:
         self._source, self._keep, self._is_stream = source, keep, hasattr(source, "read1")
         self._name = "standard input" if self._is_stream else str(source)
         self._encoding = codec_name(options.get("encoding", "utf-8"))

@@ -23,7 +23,7 @@ _LEFT, _RIGHT, _TOP, _BOTTOM = 46, 500, 10, 216
 
 # Positions run from 0 to 1 on both axes.
 _Points = Sequence[tuple[float, float]]
-_Ticks = Mapping[float, str]
+type _Ticks = Mapping[float, str]
 
 
 def section(*parts: str, style: str = "") -> str:

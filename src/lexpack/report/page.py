@@ -1,5 +1,7 @@
 """Writing a result as one self-contained HTML page."""
 
+from __future__ import annotations  # `inspect.signature` would look for names that are not loaded.
+
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +15,7 @@ if TYPE_CHECKING:
     from lexpack.report.audit import Audit
 
 
-def write_page(result: "Mapping[str, Any] | Evaluation | Audit", path: StrPath) -> None:
+def write_page(result: Mapping[str, Any] | Evaluation | Audit, path: StrPath) -> None:
     """Write what `lexpack.info`, `Classifier.evaluate` or `lexpack.audit` returned as a page.
 
     The page shows some of the data's texts. It replaces any file at `path`, in one step.

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-SplitFigures = Mapping[str, Mapping[str, Any]]
+type SplitFigures = Mapping[str, Mapping[str, Any]]
 
 _SPACE_IN_CJK = re.compile(r"(?<=[\u2e80-\uffef]) | (?=[\u2e80-\uffef])")
 _FINDINGS = {

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import DTypeLike, NDArray
 
-Array = NDArray[Any]
+type Array = NDArray[Any]
 
 
 class Ragged(NamedTuple):

@@ -42,7 +42,7 @@ class Interner:
         self.reserve(expected)
 
     @classmethod
-    def of(cls, strings: pa.Array) -> "Interner":
+    def of(cls, strings: pa.Array) -> Interner:
         """Intern distinct strings, so that each one's id is its position."""
         # In an emptier table a failed search ends sooner, and most of WordPiece's searches fail.
         interner = cls(len(strings) * (4 if len(strings) < 2**16 else 1))

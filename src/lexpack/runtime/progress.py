@@ -7,8 +7,8 @@ from contextvars import ContextVar
 
 log = logging.getLogger("lexpack")
 
-Advance = Callable[[int], None]
-Display = Callable[[str, int | None], AbstractContextManager[Advance]]
+type Advance = Callable[[int], None]
+type Display = Callable[[str, int | None], AbstractContextManager[Advance]]
 
 
 @contextmanager

@@ -29,10 +29,10 @@ def gather(data: Array, starts: Array, stops: Array) -> pa.Array:
 
 def copy_spans(data: Array, starts: Array, stops: Array) -> Ragged:
     """Copy spans that lie within `data` end to end."""
-    spans = [read_only(np.ascontiguousarray(each, np.int64)) for each in (starts, stops)]
+    starts, stops = (read_only(np.ascontiguousarray(each, np.int64)) for each in (starts, stops))
     offsets = pooled(len(starts) + 1, np.int64)
-    out = pooled(_offsets_of_spans(*spans, offsets) + COPY_SPARE, np.uint8)
-    _copy_spans(read_only(data), spans[0], offsets, out)
+    out = pooled(_offsets_of_spans(starts, stops, offsets) + COPY_SPARE, np.uint8)
+    _copy_spans(read_only(data), starts, offsets, out)
     return Ragged(out[: offsets[-1]], offsets)
 
 

@@ -4,10 +4,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
-from typing import Any, TypeVar
-
-T = TypeVar("T")
-R = TypeVar("R")
+from typing import Any
 
 
 def cores() -> int:
@@ -25,7 +22,7 @@ def cancel_and_wait(futures: Collection[Future[Any]]) -> None:
     wait([future for future in futures if not future.cancel()])
 
 
-def map_ordered(
+def map_ordered[T, R](
     executor: Executor,
     function: Callable[[T], R],
     items: Iterable[T],
@@ -51,7 +48,7 @@ def map_ordered(
         stop(pending)
 
 
-def in_parallel(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+def in_parallel[T, R](function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     """Yield `function(item)` for each item in order, working ahead on every core."""
     with threads() as pool:
         yield from map_ordered(pool, function, items)

@@ -24,7 +24,7 @@ from lexpack.runtime.threads import threads
 from lexpack.serve.requests import Limits, read_body, to_explain, to_predict
 from lexpack.storage.tables import json_text
 
-_Endpoint = Callable[[Request], Awaitable[Response]]
+type _Endpoint = Callable[[Request], Awaitable[Response]]
 
 _SMALL_BYTES, _SMALL_TEXTS = 4096, 8
 _PAGE_FILES = {

@@ -48,7 +48,7 @@ async def read_body(request: Request, limits: Limits) -> bytearray:
             async for part in request.stream():
                 check_size(len(body) + len(part))
                 body += part
-    except (TimeoutError, ClientDisconnect):
+    except TimeoutError, ClientDisconnect:
         cause = f"The whole body did not arrive within {limits.body_seconds:g} seconds."
         raise HTTPException(408, cause) from None
     return body

@@ -57,7 +57,7 @@ class TextFile:
     def size_from(self, start: int) -> int | None:
         return max(self.path.stat().st_size - start, 0) if self.is_plain else None
 
-    def stream(self, step: int = _STEP, start: int = 0) -> Generator[bytes, None, None]:
+    def stream(self, step: int = _STEP, start: int = 0) -> Generator[bytes]:
         """Yield the bytes from `start` on. Those of a UTF-8 file are not checked."""
         for part in file_parts(self.path, self.encoding, step):
             if start < len(part):
@@ -90,13 +90,13 @@ class TextFile:
             file.seek(start)
             yield from iter(partial(file.read, _STEP), b"")
 
-    def chunks(self, start: int, size: int, row_end: RowEnd | None = None) -> Iterator["Chunk"]:
+    def chunks(self, start: int, size: int, row_end: RowEnd | None = None) -> Iterator[Chunk]:
         """Divide the file after whole lines, or where `row_end` says, about every `size` bytes."""
         if self.is_plain and row_end is None:
             return self._ranges(start, size)
         return self._streamed(start, size, row_end)
 
-    def _ranges(self, start: int, size: int) -> Iterator["Chunk"]:
+    def _ranges(self, start: int, size: int) -> Iterator[Chunk]:
         total = self.path.stat().st_size
         with self.path.open("rb", _LINE_BYTES) as file:
             while start < total:
@@ -107,7 +107,7 @@ class TextFile:
                 yield Chunk(self, start, stop)
                 start = stop
 
-    def _streamed(self, start: int, size: int, row_end: RowEnd | None) -> Iterator["Chunk"]:
+    def _streamed(self, start: int, size: int, row_end: RowEnd | None) -> Iterator[Chunk]:
         def refusal(offset: int, first: int = start) -> InputError:
             return too_long(f"{self.path}, line {self.line_at(first + offset)}")
 
@@ -160,7 +160,7 @@ class Chunk:
     def first_line(self) -> int:
         return self.file.line_at(self.start)
 
-    def lines(self) -> "LineOrigin":
+    def lines(self) -> LineOrigin:
         """Return the origin in which row `i` is the chunk's line `i`."""
         return LineOrigin(replace(self, carried=None))
 

@@ -63,7 +63,7 @@ class ParallelFiles:
     paths: Sequence[Location]
 
 
-Part = Location | ClassFolders | ParallelFiles
+type Part = Location | ClassFolders | ParallelFiles
 
 
 @dataclass

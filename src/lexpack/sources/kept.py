@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 Keep = Sequence[ColumnKey] | Literal["all"]
 
 
-def with_kept(plan: Plan, choice: "Choice", keep: Keep) -> Plan:
+def with_kept(plan: Plan, choice: Choice, keep: Keep) -> Plan:
     """Return a plan that also passes on all of its table's columns, or those that are named."""
     table, columns = choice.table, choice.columns
     if keep == "all":
@@ -57,7 +57,7 @@ def kept_columns(cells: Cells, plan: Plan) -> dict[str, pa.Array]:
     return {name: _array(column) for name, column in found.items()}
 
 
-def _array(column: "pa.Array | Sequence[Any]") -> pa.Array:
+def _array(column: pa.Array | Sequence[Any]) -> pa.Array:
     if not isinstance(column, pa.Array):
         return exact_array(column)
     if "extension<pandas." not in str(column.type):

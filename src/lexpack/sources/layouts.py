@@ -20,7 +20,7 @@ from lexpack.sources.table import SAMPLE_ROWS, Address, Plan, Table
 from lexpack.storage.files import is_archive, open_archive, plain_name
 from lexpack.storage.paths import Location
 
-Opener = Callable[[Hints], Table]
+type Opener = Callable[[Hints], Table]
 
 _READERS = {
     "tsv": lines.open_separated,

@@ -8,13 +8,12 @@ goes on. Otherwise it stops, and prints each candidate as flags to paste.
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from lexpack.errors import InputError, quote
 from lexpack.options import as_flags
 
-T = TypeVar("T")
-Reading = Mapping[str, Any]
+type Reading = Mapping[str, Any]
 
 COLUMN_OPTIONS = ("text", "pair", "label", "tags", "split_column")
 _MOST_SHOWN = 12
@@ -47,7 +46,7 @@ class Hints:
     labels: frozenset[str] = frozenset()
 
 
-def narrowed(candidates: Iterable[T], *tests: Callable[[T], object]) -> list[T]:
+def narrowed[T](candidates: Iterable[T], *tests: Callable[[T], object]) -> list[T]:
     """Apply tests from the surest down. Each keeps the candidates that pass it, if any does."""
     kept = list(candidates)
     for test in tests:

@@ -156,7 +156,7 @@ def _uneven_rows(tags: pa.Array, columns: Mapping[str, pa.Array]) -> list[int]:
     return np.flatnonzero(is_uneven).tolist()
 
 
-def _check_order(texts: "pa.Array | None", labels: pa.Array, cells: Cells, plan: Plan) -> None:
+def _check_order(texts: pa.Array | None, labels: pa.Array, cells: Cells, plan: Plan) -> None:
     """Stop where a label stands in place of the text, and something long in place of the label."""
     if texts is None or not plan.labels or values.is_list(texts.type):
         return

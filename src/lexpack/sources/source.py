@@ -12,7 +12,7 @@ from lexpack.options import ColumnKey
 from lexpack.storage.paths import Location
 from lexpack.storage.urls import Url, current_statuses
 
-RequestKind = Literal["text", "label", "labels", "tags", "spans"]
+type RequestKind = Literal["text", "label", "labels", "tags", "spans"]
 
 
 class Snapshot:
@@ -40,7 +40,7 @@ class Snapshot:
         """On exit, raise if a file has changed. That error replaces any error of reading."""
         try:
             yield
-        except (InputError, OSError):
+        except InputError, OSError:
             self._check()
             raise
         self._check()

@@ -42,7 +42,7 @@ def span_column(cells: Sequence[Any], reject: Reject) -> pa.Array:
     for row, cell in enumerate(cells):
         try:
             own = list({each[:3]: each for each in sorted(_spans_in(_parsed(cell)))}.values())
-        except (AttributeError, LookupError, TypeError, ValueError):
+        except AttributeError, LookupError, TypeError, ValueError:
             reject(row, f'{quote(cell)} is not a list of spans such as [[0, 5, "PER"]]')
         else:
             spans += own

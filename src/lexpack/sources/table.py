@@ -114,14 +114,14 @@ class Cells:
     They are given by position. A record's late keys are given by name.
     """
 
-    columns: Mapping[Any, "pa.Array | Sequence[Any]"]
+    columns: Mapping[Any, pa.Array | Sequence[Any]]
     origin: Origin
     skipped: int = 0
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values())))
 
-    def without(self, is_left_out: Array, *, are_bad: bool = True) -> "Cells":
+    def without(self, is_left_out: Array, *, are_bad: bool = True) -> Cells:
         """Leave out some rows. Bad ones are counted as skipped."""
         if not is_left_out.any():
             return self
@@ -145,7 +145,7 @@ class Segment(Protocol):
     def parse(self, plan: Plan) -> Cells: ...
 
 
-Segmenter = Callable[[Plan, int], Iterator[Segment]]
+type Segmenter = Callable[[Plan, int], Iterator[Segment]]
 
 
 class Packed(ABC):
@@ -205,7 +205,7 @@ class ReadySegment:
         return self.cells
 
 
-Parser = Callable[[Chunk, Plan], Cells]
+type Parser = Callable[[Chunk, Plan], Cells]
 
 
 @dataclass(frozen=True)

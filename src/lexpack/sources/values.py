@@ -40,7 +40,7 @@ SPELLED_LIST = re.compile(
 SPELLED_RECORDS = re.compile(r"\[\s*(?:[\[({].*[\])}]\s*)?\]|\{.*\}", re.DOTALL)
 """A list of lists or of records, such as spans, that is written into a cell."""
 
-Reject = Callable[[int, str], None]
+type Reject = Callable[[int, str], None]
 """Takes a row and what is wrong with it. If it returns, the caller will leave that row out."""
 
 # The first bytes of every whitespace character in UTF-8.

@@ -6,11 +6,8 @@ them, a ticket stands for nothing, and the store's client finds its usual creden
 
 import os
 from collections.abc import Callable, Iterable
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 from urllib.parse import unquote
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 
 class Credentials(NamedTuple):
@@ -47,7 +44,7 @@ def credentials_of(ticket: str) -> Credentials:
     return _KEPT.get(ticket, Credentials())
 
 
-class WithCredentials(Generic[T, R]):
+class WithCredentials[T, R]:
     """A task that takes the credentials of some tickets to the process that runs it."""
 
     def __init__(self, task: Callable[[T], R], tickets: Iterable[str]) -> None:

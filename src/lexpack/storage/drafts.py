@@ -220,7 +220,7 @@ def _locked(home: Path, root: Location, retries: int = 20) -> AbstractContextMan
             return lock.acquire(blocking=False)
         log.info("Waiting for another process that is writing %s.", root)
         return lock.acquire()
-    except (FileExistsError, FileNotFoundError):
+    except FileExistsError, FileNotFoundError:
         if not retries:
             raise
     return _locked(home, root, retries - 1)  # A first writer that fails takes the folder away.

@@ -17,7 +17,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path, PurePath, PurePosixPath
-from typing import IO, Any, TypeVar, cast
+from typing import IO, Any, cast
 
 from isal import igzip, isal_zlib
 
@@ -25,9 +25,6 @@ from lexpack.errors import ConflictError, InputError, StoreError, option, quote
 from lexpack.runtime.threads import map_ordered
 from lexpack.storage.paths import Location, descriptor_of, is_stream
 from lexpack.storage.urls import Url
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 # What network shares and other file systems answer if they have no such operation.
 _CANNOT_SYNC = (errno.EINVAL, errno.ENOTSUP, errno.ENOSYS)
@@ -186,7 +183,7 @@ def copy(source: Location, target: Location) -> None:
         shutil.copyfileobj(reading, writing, COPY_BYTES)
 
 
-def transfer(request: Callable[[T], R], items: Iterable[T]) -> list[R]:
+def transfer[T, R](request: Callable[[T], R], items: Iterable[T]) -> list[R]:
     """Run a request to a store for each item, several at once, since each of them mostly waits."""
     with ThreadPoolExecutor(_TRANSFERS_AT_ONCE, thread_name_prefix="lexpack") as pool:
         return list(map_ordered(pool, request, items, lambda: 2 * _TRANSFERS_AT_ONCE))

@@ -18,7 +18,7 @@ PART_BYTES = 2**20
 _MOST_LIST_BYTES = 2**30
 _LINE_END = re.compile(r"\r?\n")
 
-RowEnd = Callable[[bytes], int]
+type RowEnd = Callable[[bytes], int]
 """Given bytes that begin with a row, returns where their last whole row ends, or 0."""
 
 
@@ -26,7 +26,7 @@ def codec_name(encoding: str) -> str:
     """Return Python's own name for a text encoding."""
     try:
         "".encode(encoding)
-    except (LookupError, TypeError, ValueError):
+    except LookupError, TypeError, ValueError:
         raise InputError(
             f"{option('encoding')} is {quote(encoding)}; give one such as utf-8, gb18030 or cp1252."
         ) from None
@@ -89,9 +89,7 @@ def utf8_parts(read: Callable[[], bytes], encoding: str, name: object) -> Iterat
         yield recoded
 
 
-def file_parts(
-    path: Location, encoding: str = "utf-8", size: int = 0
-) -> Generator[bytes, None, None]:
+def file_parts(path: Location, encoding: str = "utf-8", size: int = 0) -> Generator[bytes]:
     """Yield a plain or compressed file in UTF-8, about `size` bytes at a time."""
     with open_binary(path) as file:
         yield from utf8_parts(partial(file.read, size or PART_BYTES), encoding, path)

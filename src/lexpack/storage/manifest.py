@@ -157,13 +157,13 @@ class Stored:
             self.fetch(self.files)
 
     @classmethod
-    def open(cls, root: Location, kind: str, *, lazy: bool = False) -> "Stored":
+    def open(cls, root: Location, kind: str, *, lazy: bool = False) -> Stored:
         """Open the current version, even while another is being published."""
         manifest = read_manifest(root, kind)
         while True:
             try:
                 return cls(root, manifest, lazy=lazy)
-            except (DamagedError, StoreError):
+            except DamagedError, StoreError:
                 tried, manifest = manifest, read_manifest(root, kind)
                 if manifest.folder == tried.folder:
                     raise

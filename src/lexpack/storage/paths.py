@@ -3,13 +3,13 @@
 import os
 import re
 from pathlib import Path
-from typing import TypeAlias, cast
+from typing import cast
 from urllib.parse import unquote
 
 from lexpack.errors import InputError, quote
 from lexpack.storage.urls import SCHEMES, Url
 
-Location: TypeAlias = Path | Url
+Location = Path | Url
 
 # `Path` turns `s3://bucket` into `s3:/bucket`. A scheme of one letter would be a Windows drive.
 _URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+):[/\\]")

@@ -74,7 +74,7 @@ class Shards:
         self._batches = dict(enumerate(batches))
 
     @classmethod
-    def open(cls, stored: Stored, names: Sequence[str], schema: pa.Schema) -> "Shards":
+    def open(cls, stored: Stored, names: Sequence[str], schema: pa.Schema) -> Shards:
         """Refer to stored shards without reading them."""
         shards = cls(schema)
         shards.stored, shards.names = stored, names

@@ -200,7 +200,7 @@ def _write_delimited(tables: Iterable[pa.Table], file: IO[bytes], separator: str
             names = cells(strings_of(table.schema.names)).to_pylist()
             file.write((separator.join(names) + "\n").encode())
         for batch in table.to_batches():
-            columns = map(cells, map(_strings, batch.columns, batch.schema))
+            columns = map(cells, map(_strings, batch.columns, batch.schema, strict=True))
             rows = pc.binary_join_element_wise(*columns, between)
             data, offsets = string_bytes(pc.binary_join_element_wise(rows, nothing, newline))
             file.write(data[offsets[0] : offsets[-1]].data)

@@ -60,7 +60,7 @@ class Url:
     listed: Status | None = field(default=None, compare=False)
 
     @classmethod
-    def parse(cls, given: str) -> "Url":
+    def parse(cls, given: str) -> Url:
         """Take a URL apart. It makes no request."""
         scheme, user, host, path, query = _PARTS.findall(given)[0]
         scheme = scheme.lower()
@@ -89,7 +89,7 @@ class Url:
         path = "/".join([self.store, *map(quote, self.parts)])
         return f"{path}?{'&'.join(self.query)}" if self.query else path
 
-    def __truediv__(self, name: str) -> "Url":
+    def __truediv__(self, name: str) -> Url:
         added = (each for each in name.split("/") if each not in ("", "."))
         return replace(self, parts=(*self.parts, *added), listed=None)
 
@@ -102,17 +102,17 @@ class Url:
         return PurePosixPath(self.name).suffix
 
     @property
-    def parent(self) -> "Url":
+    def parent(self) -> Url:
         return replace(self, parts=self.parts[:-1], listed=None)
 
     @property
-    def parents(self) -> list["Url"]:
+    def parents(self) -> list[Url]:
         return [self.parent, *self.parent.parents] if self.parts else []
 
-    def absolute(self) -> "Url":
+    def absolute(self) -> Url:
         return self
 
-    def resolve(self) -> "Url":
+    def resolve(self) -> Url:
         return self
 
     def as_posix(self) -> str:
@@ -139,7 +139,7 @@ class Url:
     def is_file(self) -> bool:
         return (status := self.status()) is not None and not status.is_dir
 
-    def iterdir(self) -> Iterator["Url"]:
+    def iterdir(self) -> Iterator[Url]:
         """List a folder. One that does not exist is empty, as a store has no true folders."""
         from pyarrow.fs import FileSelector
 
@@ -147,7 +147,7 @@ class Url:
             found = system.get_file_info(FileSelector(path, allow_not_found=True))
         return (replace(self / e.base_name, listed=_status(e)) for e in found if e.base_name)
 
-    def matches(self) -> list["Url"]:
+    def matches(self) -> list[Url]:
         """Return what this URL matches as a pattern, by the rules of `glob.glob`."""
         fixed = next((at for at, e in enumerate(self.parts) if re.search(r"[*?[]", e)), None)
         if fixed is None:
@@ -174,7 +174,7 @@ class Url:
         with self.open("wb") as file:
             file.write(content)
 
-    def replace(self, target: "Url") -> None:
+    def replace(self, target: Url) -> None:
         """Move an object inside its store. The target has its old content or the new, whole."""
         with self._request() as (system, path), target._request() as (_, destination):
             system.move(path, destination)

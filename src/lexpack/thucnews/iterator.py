@@ -12,7 +12,7 @@ from lexpack.errors import InputError, check_whole, require
 from lexpack.runtime.buffers import Array
 from lexpack.thucnews.rows import RowList, RowTuple
 
-TensorBatch = tuple[tuple[Any, ...], Any]
+type TensorBatch = tuple[tuple[Any, ...], Any]
 
 # Padding about this many ids in one call spreads its cost, and keeps them in the cache.
 _CELLS_AT_ONCE = 2**16
@@ -174,7 +174,7 @@ _OWN_NEXT, _OWN_TO_TENSOR = DatasetIterater.__next__, DatasetIterater._to_tensor
 
 def _matrix(rows: Sequence[Sequence[int]], filler: int) -> Array:
     lengths = np.fromiter(map(len, rows), np.int64, len(rows))
-    matrix = np.full((len(rows), max(lengths.max(), 1)), filler, np.int64)
+    matrix = np.full((len(rows), lengths.max(initial=1)), filler, np.int64)
     values = np.fromiter(chain.from_iterable(rows), np.int64, lengths.sum())
     matrix[np.arange(matrix.shape[1]) < lengths[:, None]] = values
     return matrix

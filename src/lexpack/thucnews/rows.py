@@ -22,8 +22,8 @@ from lexpack.runtime.buffers import (
 )
 from lexpack.schema import Column
 
-RowTuple = tuple[Any, ...]
-Extras = Callable[[Array, Array], tuple[Array, ...]]
+type RowTuple = tuple[Any, ...]
+type Extras = Callable[[Array, Array], tuple[Array, ...]]
 
 _ROWS_AT_ONCE = 256
 _MOST_LENT = 32
@@ -67,7 +67,7 @@ class RowList(UserList[RowTuple]):
     _lent: dict[int, RowTuple]  # Rows that a caller holds, and may edit in place.
 
     @classmethod
-    def _compact(cls, ids: pa.Array, labels: Array, layout: RowShape | None) -> "RowList":
+    def _compact(cls, ids: pa.Array, labels: Array, layout: RowShape | None) -> RowList:
         rows = cls.__new__(cls)
         rows._ids, rows._labels, rows._lent, rows.layout = ids, labels, {}, layout
         return rows
@@ -114,7 +114,7 @@ class RowList(UserList[RowTuple]):
         x, lengths = batch["input_ids"], batch["lengths"]
         return x, self._labels[start:stop].copy(), lengths, *layout.extras(x, lengths)
 
-    def take(self, positions: Array) -> "RowList":
+    def take(self, positions: Array) -> RowList:
         """Return compact rows in another order."""
         ids = self._ids.take(number_array(positions))
         return self._compact(ids, self._labels[positions], self.layout)
@@ -132,10 +132,10 @@ class RowList(UserList[RowTuple]):
         at = range(len(self))[index]
         return self._lent.setdefault(at, *self._tuples(at, at + 1))
 
-    def __add__(self, other: Iterable[RowTuple]) -> "RowList":
+    def __add__(self, other: Iterable[RowTuple]) -> RowList:
         return self._alike([*self, *other])
 
-    def copy(self) -> "RowList":
+    def copy(self) -> RowList:
         return self[:]  # type: ignore[no-any-return]
 
     __copy__ = copy
@@ -143,7 +143,7 @@ class RowList(UserList[RowTuple]):
     def __repr__(self) -> str:
         return f"<{len(self):,} rows of (ids, label, length, ...)>"
 
-    def _alike(self, data: list[RowTuple]) -> "RowList":
+    def _alike(self, data: list[RowTuple]) -> RowList:
         rows = RowList(data)
         rows.layout = self.layout
         return rows

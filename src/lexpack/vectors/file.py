@@ -140,7 +140,7 @@ class VectorFile:
             "fetch it again, or correct that line."
         )
 
-    def blocks(self) -> Generator[VectorRows, None, None]:
+    def blocks(self) -> Generator[VectorRows]:
         """Yield every row in order, then check that the file was whole."""
         layout = self.layout
         split = split_binary if layout.is_binary else split_text

@@ -151,7 +151,7 @@ class Matcher:
         self._first_words: list[str] = []
         self._too_wide: dict[int, InputError] = {}
 
-    def matches(self) -> Generator[tuple[VectorRows, Array, Array], None, None]:
+    def matches(self) -> Generator[tuple[VectorRows, Array, Array]]:
         """Yield each block that has wanted rows, with those rows and their ids."""
         for block in self._file.blocks():
             if not self._first_words:

@@ -44,7 +44,7 @@ class Lexicon(Mapping[str, int]):
 
     def __init__(
         self,
-        tokens: "Iterable[str] | pa.Array",
+        tokens: Iterable[str] | pa.Array,
         *,
         counts: ArrayLike | None = None,
         pad_id: int | None = None,
@@ -119,7 +119,7 @@ class Lexicon(Mapping[str, int]):
         return self.interner.find_strings(strings)
 
     @cached_property
-    def interner(self) -> "Interner":
+    def interner(self) -> Interner:
         """The tokens as a hash table that kernels can search. It is made when first used."""
         from lexpack.runtime.interner import Interner  # Opening a dataset needs no Numba.
 
@@ -136,7 +136,7 @@ class Lexicon(Mapping[str, int]):
         mask[self.special_ids] = False
         return mask
 
-    def words(self, markers: Iterable[int] = ()) -> "tuple[Lexicon, Array]":
+    def words(self, markers: Iterable[int] = ()) -> tuple[Lexicon, Array]:
         """Leave out padding, unknown and `markers`, as a bag of words does, and number from 0.
 
         Returns those tokens with their counts, and the int32 new id of each old one, or -1.
@@ -151,7 +151,7 @@ class Lexicon(Mapping[str, int]):
         )
         return words, np.where(kept, np.cumsum(kept) - 1, -1).astype(np.int32)
 
-    def with_document_counts(self) -> "Lexicon":
+    def with_document_counts(self) -> Lexicon:
         """Return the same tokens with `document_counts`, if those are known or can be counted.
 
         A dataset's lexicon that lacks them counts them, once, in a pass over the dataset's rows.

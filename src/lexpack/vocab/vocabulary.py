@@ -11,7 +11,7 @@ from lexpack.storage.paths import local_path, located
 from lexpack.vocab.lexicon import Lexicon
 from lexpack.vocab.namespaces import Namespaces, patterns_of
 
-Documents = Iterable[Iterable[str]]
+type Documents = Iterable[Iterable[str]]
 
 
 class Vocabulary(Namespaces):
@@ -44,9 +44,9 @@ class Vocabulary(Namespaces):
     def from_counts(
         counts: Mapping[str, int] | Mapping[str, Mapping[str, int]],
         *,
-        base: "Vocabulary | None" = None,
+        base: Vocabulary | None = None,
         **options: Unpack[VocabOptions],
-    ) -> "Vocabulary":
+    ) -> Vocabulary:
         """Choose tokens from `{token: count}`, or from `{namespace: {token: count}}`.
 
         Ties keep the mapping's order. With `base`, its ids stay and the new tokens follow them.
@@ -59,9 +59,9 @@ class Vocabulary(Namespaces):
     def from_tokens(
         documents: Documents | Mapping[str, Documents],
         *,
-        base: "Vocabulary | None" = None,
+        base: Vocabulary | None = None,
         **options: Unpack[VocabOptions],
-    ) -> "Vocabulary":
+    ) -> Vocabulary:
         """Count lists of tokens, or a mapping from namespace to those, and go on as `from_counts`.
 
         The documents are read once and not kept. For raw text, use `lexpack.build_vocab`.
@@ -72,7 +72,7 @@ class Vocabulary(Namespaces):
         counts = {namespace: count_documents(each) for namespace, each in named.items()}
         return Vocabulary(choose_lexicons(counts, options, base))
 
-    def extended(self, other: "Vocabulary") -> "Vocabulary":
+    def extended(self, other: Vocabulary) -> Vocabulary:
         """Return this vocabulary with the tokens and namespaces that only `other` has appended.
 
         No id moves, counts are added, and the specials of `other` never become ordinary tokens.
@@ -91,7 +91,7 @@ class Vocabulary(Namespaces):
         namespace: str = "tokens",
         pad_token: str | None = None,
         unk_token: str | None = None,
-    ) -> "Vocabulary":
+    ) -> Vocabulary:
         """Read a vocabulary file, an AllenNLP folder or archive, or a dataset or model folder.
 
         Every token keeps the id that the file gives it, and nothing in the file is ever run.
@@ -126,7 +126,7 @@ class Vocabulary(Namespaces):
         write(self, local_path(path), format, namespace)
 
     @staticmethod
-    def resume(path: StrPath, make: Callable[[], "Vocabulary"]) -> "Vocabulary":
+    def resume(path: StrPath, make: Callable[[], Vocabulary]) -> Vocabulary:
         """Load the vocabulary at `path`; if there is none yet, call `make` and save its result.
 
         A restarted run so keeps the ids of its checkpoints, even if its data has changed.

@@ -15,7 +15,7 @@ from lexpack.runtime.interner import Interner, find_span
 from lexpack.runtime.jit import WINDOW, inline, kernel, load_word, trailing_zeros
 from lexpack.runtime.spans import code_point_at, gather, start_of_character
 
-Encode = Callable[[pa.Array], Ragged]
+type Encode = Callable[[pa.Array], Ragged]
 
 _TWO_BYTES = np.uint64(0xFFFF)
 

@@ -41,7 +41,7 @@ class BytePairs:
     """The compiled form of a byte-level BPE tokenizer. Make one with `of`."""
 
     @classmethod
-    def of(cls, definition: Mapping[str, Any], ids: Mapping[str, int]) -> "BytePairs | None":
+    def of(cls, definition: Mapping[str, Any], ids: Mapping[str, int]) -> BytePairs | None:
         """Return None unless a `tokenizer.json` describes exactly a pipeline that this knows."""
         model, pattern = definition["model"], pattern_of(steps_of(definition, "pre_tokenizer"))
         extras = ("dropout", "continuing_subword_prefix", "end_of_word_suffix")

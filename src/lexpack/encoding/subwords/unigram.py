@@ -35,7 +35,7 @@ class Unigram:
     """The compiled form of a Unigram tokenizer. Make one with `of`."""
 
     @classmethod
-    def of(cls, definition: Mapping[str, Any], ids: Mapping[str, int]) -> "Unigram | None":
+    def of(cls, definition: Mapping[str, Any], ids: Mapping[str, int]) -> Unigram | None:
         """Return None unless a `tokenizer.json` describes exactly a pipeline that this knows."""
         model, splits = definition["model"], steps_of(definition, "pre_tokenizer")
         if (

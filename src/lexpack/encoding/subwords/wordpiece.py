@@ -72,7 +72,7 @@ class WordPiece:
     """The compiled form of BERT's tokenizer. Make one with `of`."""
 
     @classmethod
-    def of(cls, definition: Mapping[str, Any], lexicon: Lexicon) -> "WordPiece | None":
+    def of(cls, definition: Mapping[str, Any], lexicon: Lexicon) -> WordPiece | None:
         """Return None unless a `tokenizer.json` describes exactly BERT's usual pipeline."""
         return cls(definition, lexicon) if _is_standard(definition) else None
 

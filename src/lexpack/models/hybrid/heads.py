@@ -82,7 +82,7 @@ class Heads:
         """Return each head's [rows, labels]. The last is that of the labels' frequencies."""
         return [_COSINE_SCALE * self.prototypes(views), *(head(views) for head in self.linear)]
 
-    def mixed(self, slopes: Sequence[float], offset: float) -> "Mixture":
+    def mixed(self, slopes: Sequence[float], offset: float) -> Mixture:
         """Return the weighted sum of `scores`, as one function."""
         pairs = list(zip(slopes[1:], self.linear, strict=True))
         weights = np.sum([slope * head.weights for slope, head in pairs], 0)

@@ -31,7 +31,7 @@ from lexpack.runtime.folding import fold
 from lexpack.runtime.progress import track
 from lexpack.runtime.threads import in_parallel
 
-Finish = Callable[[Array, Array], Array]
+type Finish = Callable[[Array, Array], Array]
 
 _LEAST_BULK = 1 << 16  # Fewer bytes than this do not repay threads.
 
@@ -63,7 +63,7 @@ class Hashed:
         self._index, self._entries = numbered(blocks())
         self._settings = Settings.of(task, self._index.buckets, rows, passes)
 
-    def fit(self, folds: list[Array]) -> tuple["Ngrams", list[Array]]:
+    def fit(self, folds: list[Array]) -> tuple[Ngrams, list[Array]]:
         """Learn from every row. Each fold of rows is also scored by a side fit without it."""
         none = np.zeros(0, np.int64)
         weights, *scores = fit_without(self._problem(None), [none, *folds], self._settings)

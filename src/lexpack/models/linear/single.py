@@ -18,7 +18,7 @@ from lexpack.runtime import folding
 from lexpack.runtime.buffers import Array
 from lexpack.runtime.jit import kernel, specialised
 
-Scorer = Callable[[str], Array | None]
+type Scorer = Callable[[str], Array | None]
 
 _LONGEST = 2048  # In bytes.
 _INT64, _FLOAT32 = np.dtype(np.int64), np.dtype(np.float32)

@@ -14,7 +14,7 @@ from lexpack.runtime.progress import log
 from lexpack.storage.files import replacing
 from lexpack.storage.manifest import checksum, json_checksum
 
-Parts = dict[str, dict[str, Array]]
+type Parts = dict[str, dict[str, Array]]
 
 _JSON = "state.json"
 
@@ -52,7 +52,7 @@ def read_checkpoint(path: Path, job: str) -> tuple[Any, Parts] | None:
                 part, name = key.split("/", 1)
                 parts.setdefault(part, {})[name] = array
             return body["state"], parts
-    except (LookupError, SafetensorError, TypeError, ValueError):
+    except LookupError, SafetensorError, TypeError, ValueError:
         cause = "is damaged"
     log.warning("The checkpoint %s %s, so training starts over.", path, cause)
     return None

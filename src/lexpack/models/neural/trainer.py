@@ -182,7 +182,7 @@ class _Loop:
             for rows in (_EVERY, _EVEN, _ODD)
         ]
         is_best, *halves = (new > old for new, old in zip(merits, progress.merits, strict=True))
-        progress.merits = list(map(max, merits, progress.merits))
+        progress.merits = list(map(max, merits, progress.merits, strict=True))
         for is_better, others in zip(halves, (_ODD, _EVEN), strict=True):
             if is_better:
                 self.logits[others] = logits[others]

@@ -16,7 +16,7 @@ from numba.core import caching, compiler, config
 
 from lexpack.runtime.progress import log
 
-_Function = Callable[..., Any]
+type _Function = Callable[..., Any]
 
 _COMPILING = "Compiling kernels. This takes a few seconds"
 _REMEDY = "To keep them, set NUMBA_CACHE_DIR to a folder that is writable."
@@ -99,7 +99,7 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
         for locator in [chosen, *usual] if config.CACHE_DIR else usual:
             yield locator(self._py_func, self._source).get_cache_path()
 
-    def _files(self, folder: str) -> "_CheckedFiles":
+    def _files(self, folder: str) -> _CheckedFiles:
         name = f"{Path(self._source).stem}.{self._py_func.__name__}.{sys.implementation.cache_tag}"
         return _CheckedFiles(folder, name, self._stamp)
 

@@ -131,7 +131,7 @@ class Dialect:
     escape: str
 
     @classmethod
-    def of(cls, reading: Reading) -> "Dialect":
+    def of(cls, reading: Reading) -> Dialect:
         return cls(reading["separator"], reading["quote"], reading["escape"])
 
     def _scan(self, data: Array) -> tuple[Array, Array, Array, int]:

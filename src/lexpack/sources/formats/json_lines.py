@@ -35,7 +35,7 @@ class Objects:
     schema: pa.Schema
 
     @classmethod
-    def like(cls, keys: Sequence[str], sample: Sequence[Sequence[Any]]) -> "Objects":
+    def like(cls, keys: Sequence[str], sample: Sequence[Sequence[Any]]) -> Objects:
         return cls(pa.schema(list(zip(keys, map(_arrow_type, sample), strict=True))))
 
     def __call__(self, chunk: Chunk, plan: Plan) -> Cells:
@@ -62,7 +62,7 @@ class Objects:
                 plan.check_key(origin, row, key, value[0][key])
         return Cells({at: whole(table[keys[at]]) for at in plan.columns}, origin)
 
-    def _with_arrow(self, data: Array, plan: Plan) -> "pa.Table | None":
+    def _with_arrow(self, data: Array, plan: Plan) -> pa.Table | None:
         from pyarrow import json as arrow_json
 
         if plan.has_paths:
@@ -78,7 +78,7 @@ class Objects:
                 ),
             )
             table.schema.names  # noqa: B018  Names are decoded, and so checked, only when asked for.
-        except (pa.ArrowInvalid, UnicodeDecodeError):
+        except pa.ArrowInvalid, UnicodeDecodeError:
             return None
         # PyArrow does not tell a null from a missing key, and lets some lone surrogates through.
         needs_python = any(

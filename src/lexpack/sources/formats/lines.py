@@ -37,9 +37,7 @@ class Fields:
     origin: Origin
 
     @classmethod
-    def of(
-        cls, data: Array, chunk: Chunk, separator: str, width: int, split_last: bool
-    ) -> "Fields":
+    def of(cls, data: Array, chunk: Chunk, separator: str, width: int, split_last: bool) -> Fields:
         bounds, counts, lines = find_fields(data, separator, width, split_last=split_last)
         return cls(data, separator, bounds, counts, kept(chunk.lines(), lines))
 

@@ -121,7 +121,7 @@ class _FrameSegment:
     def _column(series: Any) -> Any:
         try:
             return pa.chunked_array([pa.array(series)]).combine_chunks()
-        except (pa.ArrowException, UnicodeError, OverflowError, TypeError):
+        except pa.ArrowException, UnicodeError, OverflowError, TypeError:
             return series.tolist()  # The values are of mixed types.
 
 

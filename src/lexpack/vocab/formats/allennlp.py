@@ -22,7 +22,7 @@ _PATTERNS = "non_padded_namespaces.txt"
 # Lists the namespaces that lexpack wrote, and their specials. AllenNLP skips hidden files.
 _RECORD = ".lexpack.json"
 
-Files = Mapping[str, Callable[[], IO[bytes]]]
+type Files = Mapping[str, Callable[[], IO[bytes]]]
 
 
 def read(path: Location, pad_token: str | None, unk_token: str | None) -> Namespaces:

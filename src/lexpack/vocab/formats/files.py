@@ -16,7 +16,7 @@ from lexpack.vocab.lexicon import Lexicon
 from lexpack.vocab.namespaces import namespaces_of, patterns_of
 from lexpack.vocab.stored import StoredLexicons
 
-Lexicons = Mapping[str, Lexicon]
+type Lexicons = Mapping[str, Lexicon]
 
 _FLAT = {
     "lines": (flat.parse_lines, flat.dump_lines),

@@ -99,7 +99,7 @@ def parse_pickle(content: bytes, where: object) -> Lexicon:
                 values.append(value)
             elif opcode.name not in _PICKLE_LAYOUT:
                 names.append(opcode.name)
-    except (OverflowError, ValueError):
+    except OverflowError, ValueError:
         raise InputError(f"{where} is cut short, or is not a pickle.") from None
     if _PICKLE_CODE.intersection(names):
         raise InputError(
