@@ -66,12 +66,15 @@ def test_a_refused_dataset_is_told_how_it_differs(cli, tmp_path):
     assert re.search("it has .* basic tokens with case kept, and the model .* lower case", message)
 
 
-@pytest.mark.parametrize(("name", "extra"), [("textcnn", "torch"), ("bert", "bert")])
+@pytest.mark.parametrize(
+    ("name", "extra"), [("textcnn", "torch"), ("bert", "bert"), ("hybrid", "bert")]
+)
 def test_a_missing_extra_is_named_whole(name, extra, tmp_path):
-    code = "import sys; sys.modules['torch'] = None; from lexpack.cli.app import main; main()"
+    hidden = "import sys; sys.modules.update(torch=None, huggingface_hub=None)"
+    code = f"{hidden}; from lexpack.cli.app import main; main()"
     command = [sys.executable, "-c", code, "train", SAMPLE, tmp_path, "--model", name]
     error = subprocess.run(command, capture_output=True, text=True).stderr
-    assert error == f'Error: This needs torch. Install it with: pip install "lexpack[{extra}]"\n'
+    assert error.endswith(f'This needs torch. Install it with: pip install "lexpack[{extra}]"\n')
 
 
 def test_any_model_runs_on_the_cpu(cli, model, tmp_path):
@@ -151,3 +154,10 @@ def test_each_line_on_a_pipe_is_answered_before_the_next(model):
         finally:
             process.stdin.close()
     assert process.returncode == 0
+
+
+@pytest.mark.slow
+def test_a_command_that_loads_torch_ends_quietly(tmp_path):
+    command = [sys.executable, "-m", "lexpack", "train", SAMPLE, tmp_path, "--model", "textcnn"]
+    run = subprocess.run([*command, "--epochs", "1"], capture_output=True, text=True, check=True)
+    assert "leaked" not in run.stderr

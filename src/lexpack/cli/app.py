@@ -112,4 +112,6 @@ def program() -> None:
     try:
         main()
     finally:
-        gc.freeze()
+        # Triton, which torch loads, would list its uncollected objects as leaks.
+        if "torch" not in sys.modules:
+            gc.freeze()

@@ -11,6 +11,8 @@ from lexpack.models.hybrid.static import StaticEmbedder, is_static
 from lexpack.options import ModelOptions
 from lexpack.runtime.buffers import Array
 
+DEFAULT_PRETRAINED = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+
 
 class Embedder(Protocol):
     """Turns texts into vectors.
@@ -50,7 +52,9 @@ def embedder_type(kind: str) -> type[Embedder]:
 
 
 def open_embedder(name: str, options: ModelOptions, texts: pa.Array) -> Embedder:
-    return embedder_type("static" if is_static(name) else "transformer").open(name, options, texts)
+    """Open an encoder. The default is not looked up first, so one message names all it needs."""
+    kind = "static" if name != DEFAULT_PRETRAINED and is_static(name) else "transformer"
+    return embedder_type(kind).open(name, options, texts)
 
 
 def embedded(embedder: Embedder, texts: pa.Array) -> Array:

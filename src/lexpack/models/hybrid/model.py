@@ -12,7 +12,13 @@ from lexpack.errors import InputError
 from lexpack.models.arrays import checked_array
 from lexpack.models.calibration import NEVER, fit_slopes, normalised
 from lexpack.models.folds import trial_folds
-from lexpack.models.hybrid.embedder import Embedder, embedded, embedder_type, open_embedder
+from lexpack.models.hybrid.embedder import (
+    DEFAULT_PRETRAINED,
+    Embedder,
+    embedded,
+    embedder_type,
+    open_embedder,
+)
 from lexpack.models.hybrid.heads import Heads, Mixture, unit_length
 from lexpack.models.inputs import Inputs
 from lexpack.models.linear.ngrams import Hashed, Ngrams
@@ -21,8 +27,6 @@ from lexpack.models.model import Targets, Task, Trial, Validate, is_multi_label
 from lexpack.options import ModelOptions
 from lexpack.runtime.buffers import Array
 from lexpack.runtime.progress import track
-
-DEFAULT_PRETRAINED = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
 _USUAL_SLOPES = 3.0  # Their sum.
 _TEXTS_AT_ONCE = 1 << 14
