@@ -79,7 +79,7 @@ class TextFile:
             start = max(known, default=0)
             line, left = self._lines.get(start, 1), position - start
             for data in self._raw(start) if self.is_plain else self.stream():
-                line += data.count(b"\n", 0, left)
+                line += _line_ends(data[:left])
                 if (left := left - len(data)) <= 0:
                     break
             self._lines[position] = line
@@ -113,10 +113,14 @@ class TextFile:
 
         for block in whole_rows(self.stream(size, start), size // 2, refusal, row_end):
             if not self.is_plain:  # Finding a line later would mean unpacking it all again.
-                lines = count_bytes(np.frombuffer(block, np.uint8), ord("\n"))
-                self._lines[start + len(block)] = self.line_at(start) + lines
+                self._lines[start + len(block)] = self.line_at(start) + _line_ends(block)
             yield Chunk(self, start, start + len(block), None if self.is_plain else block)
             start += len(block)
+
+
+def _line_ends(data: bytes) -> int:
+    """Count them many times as fast as `bytes.count`, and without the GIL."""
+    return count_bytes(np.frombuffer(data, np.uint8), ord("\n"))
 
 
 class Content(NamedTuple):
