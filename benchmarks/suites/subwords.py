@@ -21,6 +21,7 @@ from huggingface_hub import hf_hub_download
 import lexpack
 from benchmarks import workloads
 from benchmarks.harness import Bench
+from lexpack.runtime.threads import cores
 
 LIBRARY = f"tokenizers {tokenizers.__version__}"
 # Each model with its goals on news and on prose. None leaves that workload out.
@@ -40,6 +41,12 @@ def library_tokenizer(definition: str):
     return loaded.compile() if hasattr(loaded, "compile") else loaded
 
 
+def tokie_tokenizer(file: Path):
+    loaded = tokie.Tokenizer.open(str(file))
+    loaded.threads(cores())
+    return loaded
+
+
 # How to load each peer from a tokenizer.json, and its fastest way from a column to ids. Unless
 # told otherwise, two of them use one thread in a child process such as this.
 PEERS = {
@@ -48,8 +55,8 @@ PEERS = {
         lambda peer, texts: peer.encode_batch(texts.to_list()),
     ),
     "tokie": (
-        lambda file: tokie.Tokenizer.from_json(str(file)),
-        lambda peer, texts: peer.encode_batch_flat(texts.to_list(), add_special_tokens=True)[0],
+        tokie_tokenizer,
+        lambda peer, texts: peer.batch(texts.to_list())[0],
     ),
     "nanotoken": (
         lambda file: nanotoken.Tokenizer.from_json(file.read_text("utf-8")),

@@ -228,6 +228,61 @@ def library_jobs(bench: Bench, rows, data, model, of_bytes) -> Iterator[Job]:
     )
 
 
+def transformer_jobs(bench: Bench, rows, of_bytes) -> Iterator[Job]:
+    """Pairs, tags, spans and packing, with RoBERTa's tokenizer."""
+    name, texts = "hf:FacebookAI/roberta-base", [text for text, _ in rows]
+    build = partial(lexpack.build, tokenizer=name)
+    pairs = pl.DataFrame({"text": texts, "pair": texts[::-1]})
+    words = [text.split() for text in texts]
+    tagged = pl.DataFrame({"text": words, "tags": [["O"] * len(row) for row in words]})
+    spans = [{"text": text, "spans": [[0, len(text), "ALL"]]} for text in texts]
+    spanned = written(bench, "spans.jsonl", map(json.dumps, spans))
+    fields = {"text": lexpack.Text(tokenizer=name), "spans": lexpack.Tags(spans=True)}
+    plain = "a plain RoBERTa build", partial(build, texts)
+    corpus, paired = build(texts)["train"], build(pairs, text="text", pair="pair")["train"]
+
+    def epoch(corpus, size=32, **options):
+        return lambda: sum(1 for _ in corpus.batches(size, shuffle=True, **options))
+
+    yield Job("build: pairs", partial(build, pairs, text="text", pair="pair"), *plain)
+    yield Job("build: tags on subwords", partial(build, tagged, tags="tags"), *plain)
+    yield Job("build: spans", partial(lexpack.build, spanned, fields=fields), *plain)
+    usual = "a plain epoch", epoch(corpus)
+    yield Job("batches: pairs", epoch(paired, max_length=64), *usual)
+    yield Job("batches: left padding", epoch(corpus, padding_side="left"), *usual)
+    yield Job("batches: packed", epoch(corpus, None, max_tokens=2048, pack=True), *usual)
+    yield Job("build: RoBERTa", plain[1], *of_bytes)
+
+
+def model_jobs(bench: Bench, rows, file: Path, data, model, of_bytes) -> Iterator[Job]:
+    texts, bow = [text for text, _ in rows], data["train"].bow()
+    train = partial(lexpack.Classifier.train, file)
+    usual, whole = ("plain training", train), ("predict", partial(model.predict, texts))
+    lists, dictionary = [text.split() for text in texts], Dictionary(map(str.split, texts))
+
+    yield Job("train: balanced", partial(train, balanced=True), *usual)
+    yield Job(
+        "train: a teacher",
+        partial(train, teacher=model, unlabelled=[e[::-1] for e in texts]),
+        *usual,
+    )
+    yield Job("audit", partial(lexpack.audit, file), *usual)
+    yield Job("predict_table", lambda: model.predict_table(file, bench.fresh_path("a.csv")), *whole)
+    yield Job("explain: one text in 100", lambda: list(map(model.explain, texts[::100])), *whole)
+    yield Job("Classifier.save", lambda: model.save(bench.fresh_path()), *of_bytes)
+    yield Job(
+        "token_lists",
+        lambda: list(bow.token_lists()),
+        "str.split",
+        lambda: list(map(str.split, texts)),
+    )
+    ours, theirs = (
+        partial(lambda each: list(map(each.doc2bow, lists)), each)
+        for each in (bow.id2word, dictionary)
+    )
+    yield Job("id2word.doc2bow", ours, "gensim", theirs)
+
+
 def command_jobs(bench: Bench, rows, file: Path, data, model) -> Iterator[Job]:
     def process(*arguments):
         filled = (bench.fresh_path(each[4:]) if each[:4] == "NEW/" else each for each in arguments)
@@ -249,13 +304,17 @@ def command_jobs(bench: Bench, rows, file: Path, data, model) -> Iterator[Job]:
         "vectors DATA VECTORS NEW/matrix.npy",
         "convert DATA NEW/corpus.mm",
         "train FILE NEW/model",
-        "evaluate MODEL FILE",
+        "evaluate MODEL FILE --split train --errors NEW/errors.csv --html NEW/page.html",
+        "audit FILE --out NEW/suspects.csv --html NEW/page.html",
+        "predict MODEL FILE --out NEW/answers.csv",
         "predict MODEL FILE",
         "predict MODEL LINE",
     ):
         arguments = (str(names.get(word, word)) for word in command.split())
         ours = partial(process, "-m", "lexpack", *arguments)
-        yield Job(f"lexpack {command}", ours, "the bytes", partial(process, "-c", READ, str(file)))
+        yield Job(
+            f"lexpack {command[:36]}", ours, "the bytes", partial(process, "-c", READ, str(file))
+        )
 
 
 def jobs(bench: Bench, count: int) -> Iterator[Job]:
@@ -266,6 +325,8 @@ def jobs(bench: Bench, count: int) -> Iterator[Job]:
     model = lexpack.Classifier.train(data, bench.fresh_path())
     yield from build_jobs(bench, rows, file, of_bytes)
     yield from library_jobs(bench, rows, data, model, of_bytes)
+    yield from transformer_jobs(bench, rows, of_bytes)
+    yield from model_jobs(bench, rows, file, data, model, of_bytes)
     yield from command_jobs(bench, rows, file, data, model)
 
 
