@@ -84,8 +84,8 @@ class Passes:
     def make_shards(self) -> ShardsBySplit:
         """Run the second pass."""
         total = sum(block.size for blocks in self._waiting.values() for block in blocks)
-        # As the corpus grows, the number of shards and their size grow alike.
-        size = min(max(math.isqrt(total * 2**18), LEAST_SHARD_BYTES), _MOST_SHARD_BYTES)
+        # Each worker holds a shard twice, so shards grow slowly: 12 MB for 200 MB, 26 MB for 2 GB.
+        size = min(max(round(math.cbrt(total * 2**43)), LEAST_SHARD_BYTES), _MOST_SHARD_BYTES)
         if self._draft is None:
             size = 0  # In memory, joining blocks would only copy them.
         groups = [
