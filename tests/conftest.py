@@ -75,6 +75,8 @@ SIZES = {
     "sent_counts": "dataset.tasks.SENT_BYTES",
     "least_shard": "dataset.passes.LEAST_SHARD_BYTES",
     "most_shard": "dataset.passes._MOST_SHARD_BYTES",
+    "stretch": "encoding.stretches.STRETCH_BYTES",
+    "least_chinese": "encoding.splitter.LEAST_CHINESE_BYTES",
     "kept_rows": "sources.holdout._KEPT_BYTES",
     "file_part": "storage.lines.PART_BYTES",
     "longest_row": "storage.lines.MAX_ROW_BYTES",

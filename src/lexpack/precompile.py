@@ -21,6 +21,7 @@ import numpy as np
 
 import lexpack
 from lexpack.batching.padding import pad_by_length
+from lexpack.encoding.splitter import LEAST_CHINESE_BYTES
 from lexpack.errors import LexpackError, MissingExtraError
 from lexpack.models.inputs import Inputs
 from lexpack.models.linear.format_1 import features_of_ids
@@ -204,6 +205,7 @@ def _read_layouts(folder: Path) -> None:
 
 
 def _build_datasets(folder: Path) -> None:
+    lexpack.build(["中" * LEAST_CHINESE_BYTES])
     for size in _SIZES:
         for rows, options in _labellings(size):
             _use_dataset(lexpack.build(_splits(rows), **options))

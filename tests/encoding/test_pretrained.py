@@ -64,6 +64,12 @@ def test_awkward_text_gets_the_librarys_ids(vocab_txt, texts, lowercase):
     assert_equal_ids(vocab_txt, texts, lowercase=lowercase)
 
 
+@given(texts=awkward, stretch=st.integers(1, 60))
+def test_text_that_begins_in_chinese_gets_the_librarys_ids(vocab_txt, texts, stretch, shrink):
+    shrink(least_chinese=3, stretch=stretch)
+    assert_equal_ids(vocab_txt, ["中文，", *texts, *texts])
+
+
 def test_literals_and_words_at_every_place_across_two_windows(vocab_txt):
     pieces = ["[MASK]", "[MASK", "[[SEP]]", "[SEP][CLS]", "中", "é", "\x00", "\u3000", "<"]
     fillers = [run[:size] for run in ("ab" * 70, "ab " * 50) for size in range(135)]

@@ -53,6 +53,16 @@ def test_tokens_order_and_counts_match_the_model(name, texts, lowercase):
     assert list(zip(lexicon.tokens, lexicon.counts, strict=True))[2:] == ranked
 
 
+@given(texts=texts, stretch=st.integers(1, 60))
+def test_text_that_begins_in_chinese_matches_the_model(texts, stretch, shrink):
+    shrink(least_chinese=3, stretch=stretch)
+    texts = ["中文，", *texts, *texts]
+    data = lexpack.build([(text, "x") for text in texts])
+    assert rows(data) == list(map(basic, texts))
+    ranked = Counter(token for row in rows(data) for token in row).most_common()
+    assert data.vocab["tokens"].tokens[2:] == [token for token, _ in ranked]
+
+
 @pytest.mark.parametrize("name", MODELS)
 @given(train=texts, new=texts, lowercase=st.booleans())
 def test_every_way_of_encoding_new_text_agrees_with_a_build(name, train, new, lowercase):

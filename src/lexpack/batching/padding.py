@@ -151,9 +151,9 @@ class Padder:
 
     def move(self, batch: Batch) -> None:
         """Make each array of a batch a tensor, if a device was given."""
-        if self._move is not None:
+        if (move := self._move) is not None:
             for name, array in batch.items():
-                batch[name] = self._move(array)
+                batch[name] = move(array)
 
     def _front(self, text: Column) -> int:
         room = self.limit - text.fixed
@@ -246,7 +246,7 @@ def _label(stream: _Stream, found: Found, column: Column) -> _Stream:
     if labels.max(initial=-1) >= column.size:
         found.refuse(column)
     for batch, first, last in stream:
-        batch[column.name] = labels[first:last].copy()
+        batch[column.name] = labels[first:last]
         yield batch, first, last
 
 

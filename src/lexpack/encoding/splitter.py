@@ -1,18 +1,18 @@
-"""Splitting UTF-8 into tokens: by a table of what each character does, or into code points."""
+"""Splitting UTF-8 into tokens, by a table of what each character does."""
 
 import re
-from collections.abc import Callable, Iterable
-from itertools import pairwise
+from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from lexpack.encoding.interned import Interned, compact
+from lexpack.encoding.interned import Interned
+from lexpack.encoding.stretches import Stretch, intern_spans, intern_stretches
 from lexpack.runtime.buffers import Array, Ragged, pooled, read_only, string_bytes
-from lexpack.runtime.interner import Interner
 from lexpack.runtime.jit import WINDOW, bytes_between, inline, kernel, trailing_zeros
-from lexpack.runtime.spans import CODE_POINTS, code_point_at, count_bytes, gather
+from lexpack.runtime.spans import code_point_at, count_bytes
 
 # A character whose role is 0 joins its neighbours in a word.
 _BREAKS, _DROPPED = 1, 2
@@ -20,19 +20,15 @@ ALONE = _BREAKS
 SEPARATOR = _BREAKS | _DROPPED
 MAY_OPEN_LITERAL = 4
 
-# Text is split and interned this many bytes at a time, so that the spans stay in the cache.
-_STRETCH = 2**17
-# Distinct words grow as about this power of a text's length.
-_HEAPS_EXPONENT = 0.8
+LEAST_CHINESE_BYTES = 2**18
+_CHINESE_FIRST_BYTES = 0xE3, 0xE9
 _ALL_BITS = np.uint64(2**WINDOW - 1)
-
-_MOST_TYPES = 2**16 - 1
 
 
 class Splitter:
     """Splits text by a table of each code point's role, a byte of the flags above.
 
-    Each of `literals`, strings of under 256 bytes, is one piece wherever it occurs.
+    Each of `literals`, ASCII strings of under 256 bytes, is one piece wherever it occurs.
 
     Attributes:
         rules: the arrays that `split_span` takes.
@@ -47,7 +43,17 @@ class Splitter:
 
     def split(self, texts: pa.Array) -> Interned:
         """Tokenize and intern an Arrow array of valid strings, in one pass over its bytes."""
+        if self.roles[ord("中")] & ALONE and _is_much_chinese(texts):
+            return intern_stretches(texts, partial(self._intern_around, np.zeros(2**16, np.uint32)))
         return intern_spans(texts, _split_rows, self.rules)
+
+    def _intern_around(self, known: Array, stretch: Stretch) -> None:
+        """Intern only the tokens between the characters that earlier stretches have numbered."""
+        data, bounds, starts, ends, ids, offsets, interner = stretch
+        places = pooled(len(starts), np.int64)
+        count = _split_around(data, bounds, *self.rules, known, starts, ends, places, ids, offsets)
+        found = interner.add(data, starts[:count], ends[:count])
+        _place(data, starts, places, found, self.roles, known, ids)
 
     def spans(self, texts: Ragged) -> tuple[Array, Array, Array]:
         """Return where each token of some rows of UTF-8 starts and ends, and each row's offset."""
@@ -59,26 +65,13 @@ class Splitter:
         return starts, ends, offsets
 
 
-def intern_spans(
-    texts: pa.Array, split_rows: Callable[..., None], rules: Iterable[Any]
-) -> Interned:
-    """Intern the spans that a kernel such as `_split_rows` finds, given its `rules`."""
+def _is_much_chinese(texts: pa.Array) -> bool:
+    """Tell whether texts are long enough to repeat their characters, and begin half in Chinese."""
     data, bounds = string_bytes(texts)
-    marks = np.searchsorted(bounds, np.arange(bounds[0], bounds[-1], _STRETCH))
-    rows = sorted({0, *marks.tolist(), len(texts)})
-    longest = int(np.diff(bounds[rows]).max(initial=0))
-    starts, ends = pooled(2 * longest + 2, np.int64).reshape(2, -1)
-    ids = pooled(int(bounds[-1] - bounds[0]), np.uint32)
-    offsets = np.zeros(len(bounds), np.int64)
-    interner = Interner(min(len(ids) // 2, 2**14))
-    for first, last in pairwise(rows):
-        stretch = slice(first, last + 1)
-        split_rows(data, bounds[stretch], *rules, starts, ends, offsets[stretch])
-        out = ids[offsets[first] : offsets[last]]
-        interner.add(data, starts[: len(out)], ends[: len(out)], out)
-        if first == 0:
-            interner.reserve(int(len(interner) * (len(rows) - 1) ** _HEAPS_EXPONENT))
-    return Interned(compact(ids[: offsets[-1]], len(interner)), offsets, interner.strings())
+    if bounds[-1] - bounds[0] < LEAST_CHINESE_BYTES:
+        return False
+    head = data[bounds[0] : bounds[0] + LEAST_CHINESE_BYTES]
+    return 3 * count_bytes(head, *_CHINESE_FIRST_BYTES) >= len(head) / 2
 
 
 def byte_ranges(is_chosen: Array) -> Array:
@@ -183,43 +176,54 @@ def _split_rows(
         offsets[row + 1] = offsets[0] + count
 
 
-def split_code_points(texts: pa.Array) -> Interned | None:
-    """Tokenize valid strings, or return None if 16 bits cannot number their code points."""
-    data, bounds = string_bytes(texts)
-    text = data[bounds[0] : bounds[-1]]
-    size = len(text) - count_bytes(text, 0x80, 0xBF)
-    ids, offsets = pooled(size, np.uint16), pooled(len(bounds), np.int64)
-    starts, ends = np.empty((2, min(size, _MOST_TYPES)), np.int64)
-    is_basic_plane = text.max(initial=0) < 0xF0
-    known = np.zeros(2**16 if is_basic_plane else CODE_POINTS, np.uint16)
-    types = _number(data, bounds, known, ids, offsets, starts, ends)
-    if types < 0:
-        return None
-    return Interned(ids, offsets, gather(data, starts[:types], ends[:types]))
-
-
 @kernel
-def _number(
-    data: Array, bounds: Array, known: Array, ids: Array, offsets: Array, starts: Array, ends: Array
+def _split_around(
+    data: Array,
+    bounds: Array,
+    roles: Array,
+    joining: Array,
+    literals: Array,
+    known: Array,
+    starts: Array,
+    ends: Array,
+    places: Array,
+    ids: Array,
+    offsets: Array,
 ) -> int:
-    """Number code points by first appearance. Return how many are distinct, or -1 if too many.
+    """Write the ids of known characters, and the span and place of each token between them.
 
-    The text `aba` gives the ids [0, 1, 0]. `known` has 1 + the id of each code point that was seen.
-    Its speed is bound by decoding UTF-8.
+    If `中` has the id 4, `中ab中` gives the ids [4, _, 4], and the span (3, 5) for the place 1.
+    Returns the number of spans.
     """
-    offsets[0] = count = types = 0
+    count, spans, last = offsets[0], 0, np.uint64(len(known) - 1)
     for row in range(len(bounds) - 1):
         position, end = bounds[row], bounds[row + 1]
         while position < end:
             code, width = code_point_at(data, position)
-            if not known[code]:
-                if types == len(starts):
-                    return -1
-                starts[types], ends[types] = position, position + width
-                types += 1
-                known[code] = types
-            ids[np.uint64(count)] = known[code] - 1
-            count += 1
-            position += width
+            if known[min(code, last)]:
+                ids[np.uint64(count)] = known[code] - 1
+                count, position = count + 1, position + width
+                continue
+            begin, position = position, position + width
+            while position < end:
+                code, width = code_point_at(data, position)
+                if known[min(code, last)]:
+                    break
+                position += width
+            stop = split_span(data, begin, position, roles, joining, literals, starts, ends, spans)
+            while spans < stop:
+                places[spans], spans, count = count, spans + 1, count + 1
         offsets[row + 1] = count
-    return types
+    return spans
+
+
+@kernel
+def _place(
+    data: Array, starts: Array, places: Array, found: Array, roles: Array, known: Array, ids: Array
+) -> None:
+    """Put the ids of spans in their places, and note 1 + the id of each new character."""
+    for span in range(len(found)):
+        ids[places[span]] = found[span]
+        code, _ = code_point_at(data, starts[span])
+        if 0x80 <= code < len(known) - 1 and roles[code] & SEPARATOR == ALONE:
+            known[code] = found[span] + 1

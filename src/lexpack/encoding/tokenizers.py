@@ -10,9 +10,10 @@ from typing import Any
 import pyarrow as pa
 
 from lexpack.encoding.characters import Characters, character_table, lower, packaged_characters
+from lexpack.encoding.code_points import split_code_points
 from lexpack.encoding.interned import Interned, intern_strings
 from lexpack.encoding.jieba import UserDictionary, cut_with
-from lexpack.encoding.splitter import ALONE, SEPARATOR, Splitter, split_code_points
+from lexpack.encoding.splitter import ALONE, SEPARATOR, Splitter
 from lexpack.errors import InputError, quote
 from lexpack.runtime.buffers import token_lists
 from lexpack.sources.values import is_list

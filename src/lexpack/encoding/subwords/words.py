@@ -12,7 +12,8 @@ import numpy as np
 import pyarrow as pa
 
 from lexpack.encoding.interned import Interned
-from lexpack.encoding.splitter import byte_ranges, in_ranges, intern_spans, within
+from lexpack.encoding.splitter import byte_ranges, in_ranges, within
+from lexpack.encoding.stretches import intern_spans
 from lexpack.encoding.subwords.classes import SPACE, kinds
 from lexpack.runtime.buffers import Array
 from lexpack.runtime.jit import WINDOW, bytes_between, inline, kernel, trailing_zeros
