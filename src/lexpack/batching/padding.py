@@ -246,7 +246,7 @@ def _label(stream: _Stream, found: Found, column: Column) -> _Stream:
     if labels.max(initial=-1) >= column.size:
         found.refuse(column)
     for batch, first, last in stream:
-        batch[column.name] = labels[first:last]
+        batch[column.name] = labels[first:last].copy()
         yield batch, first, last
 
 
