@@ -114,9 +114,10 @@ class Pretrained:
                 "This version of tokenizers does not say where tokens are in a text, which spans "
                 'need. Install another with: pip install "tokenizers<1"'
             )
-        spans = [row.offsets for row in rows]
-        values = np.array(list(chain.from_iterable(spans)), np.int64).reshape(-1, 2)
-        return Ragged(values, offsets_from(np.array(list(map(len, spans)), np.int64)))
+        # Each row's tuples are freed at once, or the garbage collector would slow this down.
+        spans = chain.from_iterable(row.offsets for row in rows)
+        values = np.fromiter(chain.from_iterable(spans), np.int64).reshape(-1, 2)
+        return Ragged(values, offsets_from(np.fromiter(map(len, rows), np.int64, len(rows))))
 
     def ids(self, text: object) -> Array | None:
         """Return the library's int64 ids for one text, or None if it is not a valid string."""

@@ -103,7 +103,8 @@ def _token_places(text: Text, texts: pa.Array, places: _Places) -> tuple[Array, 
     """Return where each token starts and ends, and each row's offset among the tokens."""
     if isinstance(text.loaded, Pretrained):
         spans, offsets = text.loaded.character_spans(texts)
-        starts, ends = (np.maximum.accumulate(places.of(row_numbers(offsets), e)) for e in spans.T)
+        rows = row_numbers(offsets)
+        starts, ends = (np.maximum.accumulate(places.of(rows, each)) for each in spans.T)
         return starts, ends, offsets
     ids, offsets, types = text.loaded.tokenize(texts)
     bounds = offsets_from(np.diff(_Places(types).of_rows)[ids])
