@@ -3,6 +3,7 @@
 import json
 import random
 import shutil
+from itertools import pairwise
 from pathlib import Path
 
 import pandas as pd
@@ -109,6 +110,17 @@ def test_other_data_that_is_largely_training_rows_gets_a_warning(caplog):
     assert "training row" not in caplog.text
     model.evaluate(ROWS[200:])
     assert 40 < int(caplog.text.split("About ")[1].split("%")[0]) < 60
+
+
+def test_a_student_takes_only_texts_that_it_was_taught_for_training_rows(caplog):
+    words = [word for text, _ in ROWS[:50] for word in text.split()]
+    taught = [(f"{first} {second}", "a") for first, second in pairwise(words)]
+    texts = [text for text, _ in taught] + [f"{words[0]} lesson{number}" for number in range(50)]
+    student = Classifier.train(ROWS[:50], teacher=Classifier.train(ROWS[:50]), unlabelled=texts)
+    student.evaluate([(f"{words[0]} other{number}", "a") for number in range(200)])
+    assert "training row" not in caplog.text
+    student.evaluate(taught)
+    assert "training row" in caplog.text
 
 
 def test_the_commands_print_one_figure(cli, tmp_path):

@@ -13,7 +13,7 @@ from lexpack.dataset.corpus import Corpus
 from lexpack.dataset.dataset import Dataset
 from lexpack.dataset.hashes import id_hashes, row_hashes
 from lexpack.models.model import Lessons
-from lexpack.runtime.buffers import Array
+from lexpack.runtime.buffers import Array, row_numbers
 from lexpack.sources.reading import Reading, for_table
 
 type Splits = Mapping[str, Corpus]
@@ -60,6 +60,13 @@ def _files_of(splits: Splits, name: str) -> list[str]:
     return sorted({each["checksum"] + sheet for each in found if each["size"]})
 
 
+def _lesson_hashes(lessons: Lessons, train: Corpus) -> Array:
+    """Leave out texts with an unknown token, since many other texts have the same ids."""
+    rows, column = lessons.inputs.ids(), train.columns[0]
+    is_unknown = rows.values == train.encoder.vocab[column.namespace].unk_id
+    return np.delete(id_hashes(rows, column.size), row_numbers(rows.offsets)[is_unknown])
+
+
 @dataclass(frozen=True)
 class Provenance:
     """The origin of a model's training rows.
@@ -86,7 +93,7 @@ class Provenance:
         }
         seen = hashes[name]
         if lessons:
-            seen = np.append(seen, id_hashes(lessons.inputs.ids(), splits[name].columns[0].size))
+            seen = np.append(seen, _lesson_hashes(lessons, splits[name]))
         bits = np.zeros(-(-len(seen) * _FILTER_BITS_A_ROW // 8) * 8, np.bool_)
         bits[seen % len(bits)] = True
         digests = _digest(hashes[name]), _digest(*hashes.values())
