@@ -115,9 +115,11 @@ def test_other_data_that_is_largely_training_rows_gets_a_warning(caplog):
 def test_a_student_takes_only_texts_that_it_was_taught_for_training_rows(caplog):
     words = [word for text, _ in ROWS[:50] for word in text.split()]
     taught = [(f"{first} {second}", "a") for first, second in pairwise(words)]
-    texts = [text for text, _ in taught] + [f"{words[0]} lesson{number}" for number in range(50)]
+    texts = [text for text, _ in taught] + [f"{word} lesson" for word in words]
     student = Classifier.train(ROWS[:50], teacher=Classifier.train(ROWS[:50]), unlabelled=texts)
-    student.evaluate([(f"{words[0]} other{number}", "a") for number in range(200)])
+    student.evaluate([(f"{word} other", "a") for word in words])
+    for word in words[:20]:
+        student.evaluate([(f"{word} other{number}", "a") for number in range(200)])
     assert "training row" not in caplog.text
     student.evaluate(taught)
     assert "training row" in caplog.text

@@ -121,6 +121,8 @@ class Provenance:
         """Estimate the share of some rows that was trained on, or 0 if they are too few to tell."""
         bits = np.unpackbits(self.filter)
         matched, chance = bits[hashes % len(bits)].mean(), bits.mean()
-        if matched - chance < 4 * np.sqrt(chance * (1 - chance) / len(hashes)):
+        # Equal rows match by chance all together, so they are less evidence than their number.
+        repeats = np.unique_counts(hashes).counts / len(hashes)
+        if matched - chance < 4 * np.sqrt(chance * (1 - chance) * np.square(repeats).sum()):
             return 0.0
         return float((matched - chance) / (1 - chance))
