@@ -36,5 +36,5 @@ def test_every_public_function_has_a_signature():
     """An annotation that names something imported only for mypy would make this raise."""
     for thing in (getattr(lexpack, name) for name in lexpack.__all__):
         members = vars(thing).values() if isinstance(thing, type) else [thing]
-        for function in filter(inspect.isroutine, members):
-            assert str(inspect.signature(getattr(function, "__func__", function))).startswith("(")
+        for function in filter(inspect.isfunction, (getattr(e, "__func__", e) for e in members)):
+            assert str(inspect.signature(function)).startswith("(")
